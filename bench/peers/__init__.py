@@ -1,0 +1,1 @@
+"""One adapter for each peer, with the settings that serve it best."""

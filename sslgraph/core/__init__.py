@@ -1,0 +1,1 @@
+"""What every layer stands on: errors, input checks, compilation, vector lanes, threads and progress."""

@@ -1,0 +1,82 @@
+"""Work spread over blocks of rows.
+
+Kernels release the GIL and run on a plain thread pool. Unlike numba's own threading layers, that survives a fork and
+two callers at once. Block boundaries never depend on the number of threads, and results come back in block order, so
+every thread count gives the same bits.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, TypeVar
+
+from joblib import cpu_count
+
+Result = TypeVar("Result")
+
+_threads: ContextVar[int | None] = ContextVar("threads", default=None)
+_cores = cache(cpu_count)
+
+
+@contextmanager
+def threads(n_jobs: int | None) -> Iterator[None]:
+    """Use `n_jobs` threads inside the block. -1 is all cores, -2 all but one, and None changes nothing."""
+    if n_jobs is not None and n_jobs < 0:
+        n_jobs = max(1, _cores() + 1 + n_jobs)
+    token = _threads.set(n_jobs or _threads.get())
+    try:
+        yield
+    finally:
+        _threads.reset(token)
+
+
+def thread_count() -> int:
+    return min(_threads.get() or _cores(), _cores())
+
+
+def map_blocks(task: Callable[..., Result], n_rows: int, block_rows: int, *args: Any) -> list[Result]:
+    """`task(*args, start, stop)` for each block of `range(n_rows)`. Tasks may write to their own rows of `args`."""
+    starts = range(0, n_rows, block_rows)
+    n_helpers = min(thread_count(), len(starts)) - 1
+    if n_helpers <= 0:
+        return [task(*args, start, min(start + block_rows, n_rows)) for start in starts]
+
+    results: list[Any] = [None] * len(starts)
+    unclaimed = enumerate(starts)
+
+    def work() -> None:
+        token = _threads.set(1)  # the cores are taken, so a nested call stays on its own thread
+        try:
+            for position, start in unclaimed:
+                results[position] = task(*args, start, min(start + block_rows, n_rows))
+        finally:
+            _threads.reset(token)
+            for _ in unclaimed:  # after an error or Ctrl-C, leave the other threads nothing to start
+                pass
+
+    helpers = [_pool().submit(work) for _ in range(n_helpers)]
+    try:
+        work()
+    finally:
+        started = [helper for helper in helpers if not helper.cancel()]
+        wait(started)
+    for helper in started:
+        helper.result()
+    return results
+
+
+def map_rows(task: Callable[..., Result], X: Any, block_rows: int, *args: Any) -> list[Result]:
+    """`task(X[start:stop], *args)` for each block of rows. Tasks are stateless: they only return their results."""
+    return map_blocks(lambda start, stop: task(X[start:stop], *args), X.shape[0], block_rows)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_cores(), thread_name_prefix="sslgraph")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child has none of its parent's threads

@@ -1,0 +1,1 @@
+"""From neighbors to a weighted graph, and its Laplacian."""

@@ -1,0 +1,1 @@
+"""Block conjugate gradient, its multilevel preconditioner, and the kernels under them."""

@@ -1,0 +1,1 @@
+"""Nearest-neighbor search: the engines, the choice among them, and the recall that they reach."""

@@ -1,0 +1,1 @@
+"""Labels that spread along a graph: harmonic, spreading and Poisson."""
