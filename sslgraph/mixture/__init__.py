@@ -1,0 +1,1 @@
+"""Generative classifiers: mixtures of Gaussians or multinomials, fitted to labeled and unlabeled rows by EM."""

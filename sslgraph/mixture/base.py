@@ -1,0 +1,222 @@
+"""What the mixture estimators share: choosing settings, running EM, and everything that a fitted mixture can do."""
+
+import warnings
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field
+from scipy.special import logsumexp
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from sslgraph.core.blas import serial_blas
+from sslgraph.core.errors import DataWarning, InputError
+from sslgraph.core.executor import threads
+from sslgraph.core.features import Matrix
+from sslgraph.core.parameters import Count, check_parameters, random_generator
+from sslgraph.core.progress import advance, stage
+from sslgraph.core.state import State
+from sslgraph.learning.estimator import SemiSupervisedClassifier, Transduction
+from sslgraph.learning.labels import UNLABELED, encode_labels, match_labels
+from sslgraph.learning.prior import ClassPrior, check_prior
+from sslgraph.mixture.candidates import weight_grid
+from sslgraph.mixture.em import Fit, Schedule, absorb, run_em
+from sslgraph.mixture.model import IGNORED, Family, Mixture, Statistics
+from sslgraph.mixture.passes import Rows, fill_rows
+from sslgraph.mixture.selection import choose
+from sslgraph.mixture.start import FamilyMaker, Setting, first_mixture
+
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_GUESS_RANGE = 0.1
+"""How far apart the logits of an unreached row are, at most."""
+_Trials = list[dict[str, str | int | float | None]]
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class MixtureClassifier(SemiSupervisedClassifier):
+    unlabeled_weight: Annotated[
+        Literal["auto"] | NonNegative,
+        Field(
+            description="What an unlabeled row counts for beside a labeled one: 1 is textbook EM, and 0 the labels "
+            "alone. `auto` chooses by held-out labels."
+        ),
+    ] = "auto"
+    components_per_class: Annotated[Count, Field(le=1000, description="Components that make up each class.")] = 1
+    class_prior: ClassPrior = None
+    batch_size: Annotated[
+        Literal["auto"] | Count | None,
+        Field(description="Rows in each of EM's first steps. Later batches grow. None makes every step a full pass."),
+    ] = "auto"
+    max_iter: Annotated[Count, Field(description="The most EM steps to take.")] = 300
+    tol: Annotated[
+        NonNegative, Field(description="EM stops when a step gains less log-likelihood than this for each row.")
+    ] = 1e-3
+
+    _form_name: ClassVar[str]
+    """The parameter that is chosen along with the weight."""
+    _unreached_reason: ClassVar[str]
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Learn from one more chunk of rows. `transduction_` then describes this chunk.
+
+        The first chunk is fitted in full and settles every `auto`. It needs labels of two classes, and `classes` must
+        list all classes if it lacks some. A later chunk is one step of online EM, and needs no label.
+        """
+        first = not self.__sklearn_is_fitted__()
+        if first and classes is None:
+            return self.fit(X, y)
+        check_parameters(type(self), self.get_params(deep=False))
+        with threads(self.n_jobs):
+            X = self._check_features(X, reset=first)
+            if first:
+                self.unlabeled_ = encode_labels(y, X.shape[0], self.unlabeled).marker
+                self.classes_ = encode_labels(classes, len(classes), self.unlabeled_).classes
+            codes = match_labels(y, X.shape[0], self.classes_, self.unlabeled_)
+            if (unknown := codes == len(self.classes_)).any():
+                raise InputError(
+                    f"The label of row {unknown.argmax()} is none of {self.classes_[:10].tolist()}. "
+                    "List every class in classes= on the first call."
+                )
+            self._conclude(codes, self._fit(X, codes) if first else self._absorb(X, codes))
+        return self
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """log p(x) of each row."""
+        check_is_fitted(self)
+        with threads(self.n_jobs):
+            X = self._check_features(X, reset=False)
+            return self._map(lambda block: logsumexp(self._mixture.log_joint(block), axis=1), X, np.empty(X.shape[0]))
+
+    @property
+    def weights_(self) -> np.ndarray:
+        """(K,) each component's share. Component k belongs to `classes_[k // components_per_class]`."""
+        check_is_fitted(self)
+        return self._mixture.weights.ravel()
+
+    def summary(self) -> dict[str, Any]:
+        return super().summary() | {
+            "iterations": self.n_iter_,
+            "converged": self.converged_,
+            "history": self.history_.tolist(),
+            "passes": self.n_passes_,
+            "unlabeled_weight": self.unlabeled_weight_,
+            self._form_name: getattr(self, f"{self._form_name}_"),
+            "trials": self.trials_,
+        }
+
+    @abstractmethod
+    def _strays(self, rows: Rows, rng: np.random.Generator) -> np.ndarray:
+        """True for the rows that the mixture can say nothing about, and must not learn from."""
+
+    @abstractmethod
+    def _plan(
+        self, rows: Rows, weights: list[float], rng: np.random.Generator
+    ) -> tuple[list[tuple[Any, float]], Callable[[Rows], FamilyMaker]]:
+        """The forms and weights to try, the safest first, and how to make their families from any set of labels."""
+
+    @abstractmethod
+    def _restore_family(self, state: State, n_components: int) -> Family:
+        """The family whose `export` this is."""
+
+    @serial_blas()
+    def _fit(self, X: Matrix, codes: np.ndarray) -> Transduction:
+        # With separate streams, a fit with the chosen settings repeats the one that chose them.
+        seeds = random_generator(self.random_state).integers(2**63, size=3)
+        preparing, choosing, fitting = (np.random.default_rng(seed) for seed in seeds)
+        prior = check_prior(self.class_prior, self.classes_)
+        with stage("choose settings"):
+            rows, reached = self._screen(X, codes, preparing)
+            weights = weight_grid(rows) if self.unlabeled_weight == "auto" else [float(self.unlabeled_weight)]
+            pairs, families_of = self._plan(rows, weights, preparing)
+            settings = [Setting(form, weight, int(self.components_per_class), prior) for form, weight in pairs]
+            setting, trials = choose(rows, families_of, settings, choosing)
+        with stage("EM"):
+            batch_size = None if self.batch_size == "auto" else int(self.batch_size or len(codes))
+            schedule = Schedule(self.max_iter, self.tol, batch_size)
+            start = first_mixture(rows, families_of(rows), setting, fitting)
+            fit = run_em(start, rows, setting.unlabeled_weight, schedule, fitting, advance)
+        if not fit.converged:
+            gain = f"The last step gained {fit.last_gain:.3g} a row, and tol is {self.tol}."
+            warnings.warn(f"EM reached max_iter={self.max_iter}. {gain}", ConvergenceWarning, stacklevel=4)
+        self.unlabeled_weight_ = setting.unlabeled_weight
+        self.trials_: _Trials = [trial.describe(self._form_name) for trial in trials]
+        self.history_, self.n_passes_ = np.empty(0), 0.0
+        return self._adopt(fit, X, codes, reached)
+
+    @serial_blas()
+    def _absorb(self, X: Matrix, codes: np.ndarray) -> Transduction:
+        with stage("EM"):
+            rows, reached = self._screen(X, codes, random_generator(self.random_state))
+            fit = absorb(self._mixture, self._statistics, rows, self.unlabeled_weight_)
+        return self._adopt(fit, X, codes, reached)
+
+    def _screen(self, X: Matrix, codes: np.ndarray, rng: np.random.Generator) -> tuple[Rows, np.ndarray | None]:
+        """The rows to learn from, and `Transduction.reached`."""
+        rows = Rows.of(X, codes, len(self.classes_))
+        strays = self._strays(rows, rng)
+        if not strays.any():
+            return rows, None
+        reached = ~strays | (codes != UNLABELED)
+        return Rows.of(X, np.where(strays, IGNORED, codes), rows.n_classes), None if reached.all() else reached
+
+    def _adopt(self, fit: Fit, X: Matrix, codes: np.ndarray, reached: np.ndarray | None) -> Transduction:
+        self._mixture, self._statistics, self.converged_ = fit.mixture, fit.statistics, fit.converged
+        self.history_, self.n_passes_ = np.append(self.history_, fit.history), self.n_passes_ + fit.passes
+        self.n_iter_ = len(self.history_)
+        with stage("label"):
+            logits = self._predict_logits(X)
+        if reached is not None:
+            lowest = logits[~reached].min(axis=1, keepdims=True)
+            logits[~reached] *= _GUESS_RANGE / np.maximum(-lowest, _GUESS_RANGE)
+            message = f"{len(lowest):,} of the rows {self._unreached_reason}. Their classes are guesses; see reached_."
+            warnings.warn(message, DataWarning, stacklevel=5)
+        return Transduction(logits, reached)
+
+    def _predict_logits(self, X: Matrix) -> np.ndarray:
+        return self._map(self._mixture.logits, X, np.empty((X.shape[0], len(self.classes_)), np.float32))
+
+    @serial_blas()
+    def _map(self, task: Callable[[Matrix], np.ndarray], X: Matrix, result: np.ndarray) -> np.ndarray:
+        return fill_rows(task, X, self._mixture.family.block_rows(X), result)
+
+    def _draw_components(self, n_samples: int, random_state: Any) -> tuple[np.ndarray, np.random.Generator]:
+        if not isinstance(n_samples, int | np.integer) or n_samples < 1:
+            raise InputError(f"n_samples={n_samples!r} is not valid. Expected: a whole number from 1 up.")
+        rng = random_generator(self.random_state if random_state is None else random_state)
+        return rng.choice(len(self.weights_), n_samples, p=self.weights_), rng
+
+    def _classes_of(self, components: np.ndarray) -> np.ndarray:
+        return self.classes_[components // self._mixture.weights.shape[1]]
+
+    def _export(self) -> dict[str, Any]:
+        sums = {f"sums{position}": np.ascontiguousarray(part) for position, part in enumerate(self._statistics.sums)}
+        return {
+            "family": self._mixture.family.export(),
+            "statistics": {"counts": self._statistics.counts, **sums},
+            "class_prior": self._mixture.class_prior,
+            "unlabeled_weight": self.unlabeled_weight_,
+            "history": self.history_,
+            "converged": self.converged_,
+            "passes": self.n_passes_,
+            "trials": self.trials_,
+        }
+
+    def _import(self, state: State, n_rows: int) -> None:
+        n_classes, stored = len(self.classes_), state.child("statistics")
+        counts = stored.array("counts", (None,), np.float64)
+        stored.require(len(counts) % n_classes == 0 and counts.any() and (counts >= 0).all(), "counts")
+        family = self._restore_family(state.child("family"), len(counts))
+        sums = [stored.array(f"sums{position}", shape, np.float64) for position, shape in enumerate(family.sum_shapes)]
+        prior = state.array("class_prior", (n_classes,), np.float64) if "class_prior" in state else None
+        state.require(prior is None or (prior > 0).all(), "class_prior")
+        self._statistics = Statistics(counts, tuple(sums))
+        with np.errstate(all="ignore"):
+            self._mixture = Mixture.estimate(family, self._statistics, n_classes, prior)
+            state.require(np.isfinite(self._mixture.components.penalty()), "statistics")
+        self.unlabeled_weight_ = state.value("unlabeled_weight", NonNegative)
+        self.history_ = state.array("history", (None,), np.float64)
+        self.n_iter_, self.converged_ = len(self.history_), state.value("converged", bool)
+        self.n_passes_, self.trials_ = state.value("passes", NonNegative), state.value("trials", _Trials)

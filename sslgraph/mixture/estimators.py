@@ -1,0 +1,177 @@
+"""The public mixture estimators."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, Literal, cast
+
+import numpy as np
+import scipy.sparse as sp
+from pydantic import Field
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from sslgraph.core.errors import InputError
+from sslgraph.core.features import Matrix
+from sslgraph.core.parameters import Count, Positive, check_parameters
+from sslgraph.core.state import State
+from sslgraph.learning.labels import UNLABELED
+from sslgraph.mixture.base import MixtureClassifier, NonNegative
+from sslgraph.mixture.candidates import covariance_values, gaussian_pairs, row_total_grid
+from sslgraph.mixture.columns import Columns
+from sslgraph.mixture.gaussian import GaussianFamily, Gaussians
+from sslgraph.mixture.low_rank import LowRankFamily
+from sslgraph.mixture.multinomial import MultinomialFamily, Multinomials, mean_row, multinomial_family
+from sslgraph.mixture.passes import Rows, block_rows, fill_rows
+from sslgraph.mixture.products import row_totals
+from sslgraph.mixture.reach import far_rows
+from sslgraph.mixture.shrinkage import Shrinkage
+from sslgraph.mixture.start import FamilyMaker
+
+MAX_COVARIANCE_VALUES = 1 << 27
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class SemiSupervisedGMM(MixtureClassifier):
+    """A Gaussian mixture whose components belong to classes, fitted to labeled and unlabeled rows by EM."""
+
+    covariance_type: Annotated[
+        Literal["auto", "full", "tied", "diag", "spherical", "low_rank"],
+        Field(
+            description="A matrix for each component (`full`), one for all (`tied`), a variance for each component and "
+            "column (`diag`), or one for each component (`spherical`). `low_rank` stands in for `tied` on thousands "
+            "of columns. `auto` chooses by held-out labels."
+        ),
+    ] = "auto"
+    shrinkage: Annotated[
+        Literal["auto"] | NonNegative,
+        Field(
+            description="Imaginary rows a class (in all, if tied) that pull covariances towards the labeled rows' "
+            "pooled spread. 0 is the textbook estimate."
+        ),
+    ] = "auto"
+
+    _form_name = "covariance_type"
+    _unreached_reason = "lie far beyond every labeled row, and were left out of the fit"
+
+    @property
+    def covariance_type_(self) -> str:
+        return self._family.kind
+
+    @property
+    def means_(self) -> np.ndarray:
+        """(K, d), in the order of `weights_`."""
+        return self._family.origin + cast(Gaussians, self._mixture.components).offsets
+
+    @property
+    def covariances_(self) -> np.ndarray:
+        """(K, d, d) if full, (d, d) if tied or low_rank, (K, d) if diag and (K,) if spherical."""
+        return self._family.covariances(self._statistics)
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        """Rows drawn from the mixture, and their classes. The seed is the estimator's own unless one is given."""
+        components, rng = self._draw_components(n_samples, random_state)
+        return cast(Gaussians, self._mixture.components).draw(components, rng), self._classes_of(components)
+
+    @property
+    def _family(self) -> GaussianFamily | LowRankFamily:
+        check_is_fitted(self)
+        return cast(GaussianFamily | LowRankFamily, self._mixture.family)
+
+    def _strays(self, rows: Rows, rng: np.random.Generator) -> np.ndarray:
+        if self.__sklearn_is_fitted__():
+            return far_rows(rows, self.means_[self._statistics.counts > 0], rng)
+        return far_rows(rows, np.empty((0, rows.X.shape[1])), rng)
+
+    def _plan(
+        self, rows: Rows, weights: list[float], rng: np.random.Generator
+    ) -> tuple[list[tuple[Any, float]], Callable[[Rows], FamilyMaker]]:
+        size = covariance_values(self.covariance_type, rows, self.components_per_class)
+        if size > MAX_COVARIANCE_VALUES:
+            raise InputError(
+                f"covariance_type={self.covariance_type!r} needs {size:,} values for {rows.X.shape[1]:,} columns, but "
+                f"the limit is {MAX_COVARIANCE_VALUES:,}. Use 'auto', 'low_rank' or 'diag', or fewer columns."
+            )
+        pairs: list[tuple[Any, float]] = [(self.covariance_type, weight) for weight in weights]
+        if self.covariance_type == "auto":
+            pairs = gaussian_pairs(rows, weights, self.components_per_class)
+        columns, pseudo_rows = Columns.of(rows, rng), None if self.shrinkage == "auto" else float(self.shrinkage)
+        return pairs, lambda part: Shrinkage(part, columns, pseudo_rows).family
+
+    def _restore_family(self, state: State, n_components: int) -> GaussianFamily | LowRankFamily:
+        kind = LowRankFamily if state.value("kind", str) == LowRankFamily.kind else GaussianFamily
+        return kind.restore(state, n_components, self.n_features_in_)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class SemiSupervisedNB(MixtureClassifier):
+    """Multinomial naive Bayes for texts and other counts, fitted to labeled and unlabeled rows by EM."""
+
+    alpha: Annotated[
+        Literal["auto"] | Positive,
+        Field(description="A count added to every column of every component. `auto` adds typical rows instead."),
+    ] = "auto"
+    row_total: Annotated[
+        Literal["auto"] | Positive | None,
+        Field(
+            description="What each row is scaled to sum to. None takes the counts as they are. "
+            "`auto` chooses by held-out labels."
+        ),
+    ] = "auto"
+
+    _form_name = "row_total"
+    _unreached_reason = "are all zeros"
+
+    @property
+    def row_total_(self) -> float | None:
+        check_is_fitted(self)
+        return cast(MultinomialFamily, self._mixture.family).row_total
+
+    @property
+    def feature_log_prob_(self) -> np.ndarray:
+        """(K, d) log-probabilities of the columns, in the order of `weights_`."""
+        check_is_fitted(self)
+        return cast(Multinomials, self._mixture.components).log_probabilities.T
+
+    def sample(self, n_samples: int = 1, random_state: Any = None, n_words: Count = 100) -> tuple[Matrix, np.ndarray]:
+        """Sparse rows of `n_words` counts drawn from the mixture, and their classes."""
+        check_parameters(type(self).sample, {"n_words": n_words})
+        components, rng = self._draw_components(n_samples, random_state)
+        words = np.empty((n_samples, n_words), np.int64)
+        for k in np.unique(components):
+            shape = np.count_nonzero(components == k), n_words
+            words[components == k] = rng.choice(self.n_features_in_, shape, p=np.exp(self.feature_log_prob_[k]))
+        entries = np.ones(words.size), (np.arange(n_samples).repeat(n_words), words.ravel())
+        return sp.csr_array(entries, shape=(n_samples, self.n_features_in_)), self._classes_of(components)
+
+    def _check_features(self, X: Any, *, reset: bool) -> Matrix:
+        X = super()._check_features(X, reset=reset)
+        if (X if isinstance(X, np.ndarray) else X.data).min(initial=0) < 0:
+            row, column = np.unravel_index(X.argmin(), X.shape)
+            raise InputError(
+                f"Negative values in data are no counts: X holds {X[row, column]} at row {row}, column {column}. "
+                "Use SemiSupervisedGMM for such features."
+            )
+        return X
+
+    def _strays(self, rows: Rows, rng: np.random.Generator) -> np.ndarray:
+        empty = np.empty(len(rows.codes), dtype=bool)
+        fill_rows(lambda block: row_totals(block)[:, 0] == 0, rows.X, block_rows(rows.X, 1), empty)
+        return empty & (rows.codes == UNLABELED)
+
+    def _plan(
+        self, rows: Rows, weights: list[float], rng: np.random.Generator
+    ) -> tuple[list[tuple[Any, float]], Callable[[Rows], FamilyMaker]]:
+        mean, alpha = mean_row(rows, self.row_total is not None, rng), None if self.alpha == "auto" else self.alpha
+        totals = row_total_grid(rows, rng) if self.row_total == "auto" else [self.row_total and float(self.row_total)]
+        pairs = [(total, weight) for weight in sorted({weights[0], weights[-1]}) for total in totals]
+        return pairs, lambda part: partial(multinomial_family, part, mean, alpha)
+
+    def _restore_family(self, state: State, n_components: int) -> MultinomialFamily:
+        return MultinomialFamily.restore(state, n_components, self.n_features_in_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = True
+        tags.classifier_tags.poor_score = True  # scikit-learn's test blobs are not counts
+        return tags

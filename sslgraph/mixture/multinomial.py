@@ -1,0 +1,106 @@
+"""Multinomial components, for texts and other counts."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sslgraph.core.features import Matrix
+from sslgraph.core.parameters import Positive
+from sslgraph.core.state import State
+from sslgraph.mixture.model import Statistics
+from sslgraph.mixture.passes import Rows, block_rows, count, values_per_row
+from sslgraph.mixture.products import product, row_totals, transposed_product
+
+_UNIFORM_SHARE = 0.1
+"""Of the background, so that it gives every column some probability."""
+_BACKGROUND_PER_UNLABELED_ROW = 0.1
+_BACKGROUND_ROWS = 1 << 16
+
+
+@dataclass(frozen=True)
+class MultinomialFamily:
+    background: np.ndarray
+    """(d,) the probabilities that components shrink towards."""
+    pseudo_counts: np.ndarray
+    """(K,) how many imaginary words each component draws from the background."""
+    row_total: float | None
+    """What every row is scaled to sum to. None leaves rows as they are."""
+
+    @property
+    def n_parameters(self) -> int:
+        return len(self.background) * len(self.pseudo_counts)
+
+    def block_rows(self, X: Matrix) -> int:
+        return block_rows(X, len(self.pseudo_counts))
+
+    def batch_rows(self, X: Matrix) -> int:
+        return max(4096, int(2 * self.n_parameters / values_per_row(X)))
+
+    def row_scales(self, X: Matrix) -> np.ndarray | float:
+        if self.row_total is None:
+            return 1.0
+        totals = row_totals(X)
+        return np.divide(self.row_total, totals, out=np.zeros_like(totals), where=totals > np.finfo(np.float64).tiny)
+
+    def sums(self, X: Matrix, responsibilities: np.ndarray) -> tuple[np.ndarray, ...]:
+        return (transposed_product(X, responsibilities * self.row_scales(X)),)
+
+    def estimate(self, statistics: Statistics) -> "Multinomials":
+        table = np.einsum("j,k->jk", self.background, self.pseudo_counts)
+        table += statistics.sums[0]
+        table /= np.einsum("jk->k", table)
+        return Multinomials(self, np.log(table, out=table))
+
+    def export(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    @classmethod
+    def restore(cls, state: State, n_components: int, d: int) -> "MultinomialFamily":
+        background = state.array("background", (d,), np.float64)
+        pseudo_counts = state.array("pseudo_counts", (n_components,), np.float64)
+        state.require((background > 0).all(), "background")
+        state.require((pseudo_counts > 0).all(), "pseudo_counts")
+        return cls(background, pseudo_counts, state.value("row_total", Positive | None))
+
+    @property
+    def sum_shapes(self) -> list[tuple[int, ...]]:
+        return [(len(self.background), len(self.pseudo_counts))]
+
+
+@dataclass(frozen=True)
+class Multinomials:
+    family: MultinomialFamily
+    log_probabilities: np.ndarray
+    """(d, K)."""
+
+    def log_densities(self, X: Matrix) -> np.ndarray:
+        """Without the multinomial coefficient, which is the same for every component."""
+        scores = product(X, self.log_probabilities)
+        scores *= self.family.row_scales(X)
+        return scores
+
+    def penalty(self) -> float:
+        background = self.family.background
+        divergences = (background * np.log(background)).sum() - np.einsum("j,jk->k", background, self.log_probabilities)
+        return float((self.family.pseudo_counts * divergences).sum())
+
+
+def mean_row(rows: Rows, scaled: bool, rng: np.random.Generator) -> np.ndarray:
+    """The mean of a sample of all rows, each scaled to sum to 1 if `scaled`."""
+    family = MultinomialFamily(np.ones(rows.X.shape[1]), np.ones(1), 1.0 if scaled else None)
+    statistics = count(family, rows.pooled_batch(_BACKGROUND_ROWS, rng), 1, family.block_rows(rows.X))
+    return statistics.sums[0][:, 0] / statistics.counts[0]
+
+
+def multinomial_family(
+    rows: Rows, mean: np.ndarray, alpha: float | None, row_total: float | None, unlabeled_weight: float, per_class: int
+) -> MultinomialFamily:
+    """Add `alpha` to every count or, if it is None, shrink towards `mean`, which is a `mean_row`."""
+    d = len(mean)
+    if alpha is not None:
+        return MultinomialFamily(np.full(d, 1 / d), np.full(rows.n_classes * per_class, alpha * d), row_total)
+    background = _UNIFORM_SHARE / d + (1 - _UNIFORM_SHARE) * (mean / mean.sum() if mean.any() else 1 / d)
+    pseudo_rows = len(rows.labeled) + _BACKGROUND_PER_UNLABELED_ROW * unlabeled_weight * rows.n_unlabeled
+    words = pseudo_rows * (row_total or mean.sum() or 1)
+    return MultinomialFamily(background, words * rows.component_shares(per_class), row_total)
