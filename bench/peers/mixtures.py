@@ -18,7 +18,7 @@ def gaussian_mixture(X: np.ndarray, y: np.ndarray, covariance_type: str = "full"
     return GaussianMixture(
         n_classes,
         covariance_type=covariance_type,
-        weights_init=np.full(n_classes, 1 / n_classes),
+        weights_init=np.full(n_classes, 1 / n_classes, X.dtype),
         means_init=means,
         precisions_init=np.array([precision * unit] * n_classes, dtype=X.dtype),
         **options,

@@ -26,13 +26,13 @@ from sslgraph.mixture.candidates import weight_grid
 from sslgraph.mixture.em import Fit, Schedule, absorb, run_em
 from sslgraph.mixture.model import IGNORED, Family, Mixture, Statistics
 from sslgraph.mixture.passes import Rows, fill_rows
-from sslgraph.mixture.selection import choose
+from sslgraph.mixture.selection import fit_best
 from sslgraph.mixture.start import FamilyMaker, Setting, first_mixture
 
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _GUESS_RANGE = 0.1
 """How far apart the logits of an unreached row are, at most."""
-_Trials = list[dict[str, str | int | float | None]]
+_Trials = list[dict[str, str | bool | int | float | None]]
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -62,8 +62,8 @@ class MixtureClassifier(SemiSupervisedClassifier):
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Learn from one more chunk of rows. `transduction_` then describes this chunk.
 
-        The first chunk is fitted in full and settles every `auto`. It needs labels of two classes, and `classes` must
-        list all classes if it lacks some. A later chunk is one step of online EM, and needs no label.
+        The first chunk is fitted in full and settles every `auto`, so it needs labels. If it lacks a class, `classes`
+        must list them all. A later chunk is one step of online EM, and needs no label.
         """
         first = not self.__sklearn_is_fitted__()
         if first and classes is None:
@@ -72,14 +72,16 @@ class MixtureClassifier(SemiSupervisedClassifier):
         with threads(self.n_jobs):
             X = self._check_features(X, reset=first)
             if first:
-                self.unlabeled_ = encode_labels(y, X.shape[0], self.unlabeled).marker
-                self.classes_ = encode_labels(classes, len(classes), self.unlabeled_).classes
+                listed = encode_labels(classes, len(classes), self.unlabeled)
+                self.classes_, self.unlabeled_ = listed.classes, listed.marker
             codes = match_labels(y, X.shape[0], self.classes_, self.unlabeled_)
             if (unknown := codes == len(self.classes_)).any():
                 raise InputError(
                     f"The label of row {unknown.argmax()} is none of {self.classes_[:10].tolist()}. "
                     "List every class in classes= on the first call."
                 )
+            if first and (codes == UNLABELED).all():
+                raise InputError("No row of the first chunk has a label. Start with a chunk that has some.")
             self._conclude(codes, self._fit(X, codes) if first else self._absorb(X, codes))
         return self
 
@@ -124,20 +126,23 @@ class MixtureClassifier(SemiSupervisedClassifier):
     @serial_blas()
     def _fit(self, X: Matrix, codes: np.ndarray) -> Transduction:
         # With separate streams, a fit with the chosen settings repeats the one that chose them.
-        seeds = random_generator(self.random_state).integers(2**63, size=3)
-        preparing, choosing, fitting = (np.random.default_rng(seed) for seed in seeds)
-        prior = check_prior(self.class_prior, self.classes_)
+        preparing, choosing, fitting = random_generator(self.random_state).integers(2**63, size=3)
+        prior, rng = check_prior(self.class_prior, self.classes_), np.random.default_rng(preparing)
         with stage("choose settings"):
-            rows, reached = self._screen(X, codes, preparing)
+            rows, reached = self._screen(X, codes, rng)
             weights = weight_grid(rows) if self.unlabeled_weight == "auto" else [float(self.unlabeled_weight)]
-            pairs, families_of = self._plan(rows, weights, preparing)
-            settings = [Setting(form, weight, int(self.components_per_class), prior) for form, weight in pairs]
-            setting, trials = choose(rows, families_of, settings, choosing)
-        with stage("EM"):
-            batch_size = None if self.batch_size == "auto" else int(self.batch_size or len(codes))
-            schedule = Schedule(self.max_iter, self.tol, batch_size)
-            start = first_mixture(rows, families_of(rows), setting, fitting)
-            fit = run_em(start, rows, setting.unlabeled_weight, schedule, fitting, advance)
+            pairs, families_of = self._plan(rows, weights, rng)
+        settings = [Setting(form, weight, int(self.components_per_class), prior) for form, weight in pairs]
+        batch_size = None if self.batch_size == "auto" else int(self.batch_size or len(codes))
+        schedule = Schedule(self.max_iter, self.tol, batch_size)
+
+        @stage("EM")
+        def fit_fully(setting: Setting) -> Fit:
+            rng = np.random.default_rng(fitting)
+            start = first_mixture(rows, families_of(rows), setting, rng)
+            return run_em(start, rows, setting.unlabeled_weight, schedule, rng, advance)
+
+        setting, fit, trials = fit_best(rows, families_of, settings, fit_fully, np.random.default_rng(choosing))
         if not fit.converged:
             gain = f"The last step gained {fit.last_gain:.3g} a row, and tol is {self.tol}."
             warnings.warn(f"EM reached max_iter={self.max_iter}. {gain}", ConvergenceWarning, stacklevel=4)

@@ -95,6 +95,10 @@ class Mixture:
             counts = counts / counts.sum(axis=1, keepdims=True) * class_prior[:, None]
         return cls(family, family.estimate(statistics), np.maximum(counts / counts.sum(), _TINY), class_prior)
 
+    @property
+    def log_class_shares(self) -> np.ndarray:
+        return np.log(self.weights.sum(axis=1))
+
     def updated(self, statistics: Statistics) -> Self:
         return self.estimate(self.family, statistics, len(self.weights), self.class_prior)
 

@@ -100,7 +100,7 @@ def multinomial_family(
     d = len(mean)
     if alpha is not None:
         return MultinomialFamily(np.full(d, 1 / d), np.full(rows.n_classes * per_class, alpha * d), row_total)
-    background = _UNIFORM_SHARE / d + (1 - _UNIFORM_SHARE) * (mean / mean.sum() if mean.any() else 1 / d)
+    background = _UNIFORM_SHARE / d + (1 - _UNIFORM_SHARE) * (mean / mean.sum() if mean.any() else np.full(d, 1 / d))
     pseudo_rows = len(rows.labeled) + _BACKGROUND_PER_UNLABELED_ROW * unlabeled_weight * rows.n_unlabeled
     words = pseudo_rows * (row_total or mean.sum() or 1)
     return MultinomialFamily(background, words * rows.component_shares(per_class), row_total)

@@ -66,7 +66,7 @@ class Rows:
         return self._sample(size, rng, lambda codes: np.where(codes == IGNORED, IGNORED, 0))
 
     def _sample(self, size: int, rng: np.random.Generator, recode: Callable[[np.ndarray], np.ndarray]) -> Batch:
-        n_rows, seed = len(self.codes), rng.integers(2**63)
+        n_rows, seed = len(self.codes), int(rng.integers(2**63))
 
         def block(start: int, stop: int) -> tuple[Matrix, np.ndarray]:
             rows: slice | np.ndarray = slice(start, stop)
@@ -132,7 +132,7 @@ def count(family: Family, batch: Batch, n_components: int, block_rows: int) -> S
 
 def mean_log_likelihood(mixture: Mixture, batch: Batch, block_rows: int) -> float:
     def task(X: Matrix, codes: np.ndarray) -> tuple[float, int]:
-        return mixture.responsibilities(X, codes)[1], np.count_nonzero(codes != IGNORED)
+        return mixture.responsibilities(X, codes)[1], int(np.count_nonzero(codes != IGNORED))
 
     likelihood, n_rows = np.sum(list(stream(task, batch, block_rows, 16)), axis=0)
     return float(likelihood / max(n_rows, 1))

@@ -1,23 +1,18 @@
-"""Choosing among settings by labels that each was fitted without.
-
-Settings race through the folds, and clear losers drop out. The first setting is the safe one: a few held-out labels
-are noisy, so another must earn its place. Among those that classify about equally well, the likeliest wins.
-"""
+"""Choosing among settings by labels that each was fitted without. They race through the folds, and losers drop out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import softmax
 
 from sslgraph.core.executor import map_blocks
-from sslgraph.core.progress import advance
+from sslgraph.core.progress import advance, stage
 from sslgraph.learning.folds import labeled_folds
-from sslgraph.mixture.em import Schedule, first_batch_size, is_closed_form, run_em
+from sslgraph.mixture.em import Fit, Schedule, first_batch_size, is_closed_form, run_em
 from sslgraph.mixture.model import Mixture
 from sslgraph.mixture.passes import Rows, fill_rows, spread_rows
 from sslgraph.mixture.start import FamilyMaker, Setting, first_mixture
+from sslgraph.mixture.verdict import CLEAR_LEAD, Trial, lead, winner
 
 _N_FOLDS = 5
 _QUICK_EM = Schedule(max_iter=15, tol=3e-3, refine=False)
@@ -29,42 +24,52 @@ _LEAST_A_CLASS = 20
 _ENOUGH_HELD_OUT = 2000
 _THREADED_VALUES = 1 << 15
 """On less data, threads would mostly wait for the interpreter."""
-
-# Leads, in standard errors.
-_TO_ELIMINATE = 2.4
-_TO_OUTWEIGH_LIKELIHOOD = 1.5
-_TO_REPLACE_SAFE = 0.9
-
-_NEARLY_PERFECT = 0.02
-"""An error rate that leaves no room to show a lead."""
 _LOPSIDED = 0.25
 """The share of the rows that would have to change class to make the classes equal."""
-_INVERSE_TEMPERATURES = np.geomspace(1e-4, 1, 17)
+_TO_OVERRULE = 1.5
+"""Standard errors. The full fit has seen the labels, so it should do better than its trial, not worse."""
 
 
-@dataclass
-class Trial:
-    setting: Setting
-    folds: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
-    """The held-out rows' logits and true classes."""
-    wrong: np.ndarray = field(default_factory=lambda: np.empty(0))
-    log_likelihood: float = 0.0
-    """Of the held-out rows, given their classes."""
+def fit_best(
+    rows: Rows,
+    families_of: Callable[[Rows], FamilyMaker],
+    settings: list[Setting],
+    fit: Callable[[Setting], Fit],
+    rng: np.random.Generator,
+) -> tuple[Setting, Fit, list[Trial]]:
+    """The best of `settings`, of which the first is the safe one, its `fit`, and the evidence."""
+    with stage("choose settings"):
+        trials, finalists = _race(rows, families_of, settings, rng) if len(settings) > 1 else ([], [])
+        needs_class_sizes = bool(trials) and _by_quota(rows) and _is_lopsided(rows, families_of(rows), settings[0], rng)
+    while finalists:
+        best = winner(finalists, trials[0], needs_class_sizes)
+        result = fit(best.setting)
+        # Trials are short, and EM can leave the labels behind long after.
+        wrong = _scores(result.mixture, rows, best.rows, _by_quota(rows)).argmax(axis=1) != rows.codes[best.rows]
+        if best is trials[0] or lead(best.wrong, wrong) < _TO_OVERRULE:
+            return best.setting, result, trials
+        best.overruled = True
+        finalists = [trial for trial in finalists if trial is not best]
+    return settings[0], fit(settings[0]), trials
 
-    def losses(self) -> np.ndarray:
-        """Each row's Brier score, a steadier measure than its error, at the temperature that suits the rows best."""
-        logits, truth = (np.concatenate(parts) for parts in zip(*self.folds, strict=True))
-        own = truth[:, None] == np.arange(logits.shape[1])
-        scores = (np.square(softmax(scale * logits, axis=1) - own).sum(axis=1) / 2 for scale in _INVERSE_TEMPERATURES)
-        return min(scores, key=lambda rows: rows.sum())
 
-    def describe(self, form_name: str) -> dict[str, Any]:
-        return {
-            form_name: self.setting.form,
-            "unlabeled_weight": self.setting.unlabeled_weight,
-            "held_out": len(self.wrong),
-            "accuracy": 1 - float(self.wrong.mean()),
-        }
+def _race(
+    rows: Rows, families_of: Callable[[Rows], FamilyMaker], settings: list[Setting], rng: np.random.Generator
+) -> tuple[list[Trial], list[Trial]]:
+    """All trials, and those that stayed in to the end. Both are empty if no label can be spared."""
+    labeled = _thin_labels(rows, rng)
+    folds = labeled_folds(rows.X[labeled], rows.codes[labeled], _N_FOLDS, rng)
+    trials = racing = [Trial(setting) for setting in settings if folds]
+    for number, hidden in enumerate(folds, 1):
+        training, share = replace(rows, labeled=np.delete(labeled, hidden)), len(labeled) / len(rows.labeled)
+        fold = _Fold(training, labeled[hidden], families_of(training), share, _by_quota(rows), int(rng.integers(2**63)))
+        map_blocks(fold.judge, len(racing), 1 if rows.X.size >= _THREADED_VALUES else len(racing), racing)
+        advance(number / len(folds))
+        fewest = min((trial.wrong for trial in racing), key=lambda wrong: wrong.sum())
+        racing = [trial for trial in racing if lead(fewest, trial.wrong) < CLEAR_LEAD]
+        if len(racing) == 1 or len(fewest) >= _ENOUGH_HELD_OUT:
+            break
+    return trials, racing
 
 
 @dataclass(frozen=True)
@@ -78,15 +83,13 @@ class _Fold:
     seed: int
 
     def judge(self, trials: list[Trial], start: int, stop: int) -> None:
+        truth = self.training.codes[self.held_out]
         for trial in trials[start:stop]:
-            mixture, noise = self._fit(trial.setting)
-            scores, truth = _log_joint(mixture, self.training, self.held_out), self.training.codes[self.held_out]
-            densities = scores - np.log(mixture.weights.sum(axis=1))
-            if self.by_quota:  # such labels would punish a model for knowing the true class sizes
-                scores = densities
-            trial.folds.append((scores, truth))
-            trial.wrong = np.append(trial.wrong, scores.argmax(axis=1) != truth)
-            trial.log_likelihood += (densities[np.arange(len(truth)), truth] + noise).sum()
+            mixture, to_come = self._fit(trial.setting)
+            densities = _scores(mixture, self.training, self.held_out, equal_classes=True)
+            logits = densities if self.by_quota else densities + mixture.log_class_shares
+            trial.folds.append((self.held_out, truth, logits))
+            trial.log_likelihood += (densities[np.arange(len(truth)), truth] + to_come).sum()
 
     def _fit(self, setting: Setting) -> tuple[Mixture, float]:
         """A quick fit, and the log-likelihood a row that it should gain from seeing all rows and not just a batch."""
@@ -102,70 +105,24 @@ class _Fold:
         return fit.mixture, share**2 * unseen * n_parameters / 2
 
 
-def choose(
-    rows: Rows, families_of: Callable[[Rows], FamilyMaker], settings: list[Setting], rng: np.random.Generator
-) -> tuple[Setting, list[Trial]]:
-    if len(settings) == 1:
-        return settings[0], []
-    labeled = _thin_labels(rows, rng)
-    folds = labeled_folds(rows.X[labeled], rows.codes[labeled], _N_FOLDS, rng)
-    if not folds:
-        return settings[0], []
-    by_quota = bool(rows.n_unlabeled and np.ptp(rows.class_counts) == 0)
-    trials = racing = [Trial(setting) for setting in settings]
-    for number, hidden in enumerate(folds, 1):
-        training, share = replace(rows, labeled=np.delete(labeled, hidden)), len(labeled) / len(rows.labeled)
-        fold = _Fold(training, labeled[hidden], families_of(training), share, by_quota, int(rng.integers(2**63)))
-        map_blocks(fold.judge, len(racing), 1 if rows.X.size >= _THREADED_VALUES else len(racing), racing)
-        advance(number / len(folds))
-        fewest = min((trial.wrong for trial in racing), key=lambda wrong: wrong.sum())
-        racing = [trial for trial in racing if _lead(fewest, trial.wrong) < _TO_ELIMINATE]
-        if len(racing) == 1:
-            return racing[0].setting, trials
-        if len(fewest) >= _ENOUGH_HELD_OUT:
-            break
-    # Equal numbers of labels give the labels alone equal classes, which is no safe choice on lopsided data.
-    safe = racing[0] is trials[0] and not (by_quota and _is_lopsided(rows, families_of(rows), settings[0], rng))
-    return _verdict(racing, safe).setting, trials
-
-
-def _verdict(finalists: list[Trial], first_is_safe: bool) -> Trial:
-    losses = [trial.losses() for trial in finalists]
-    least = min(losses, key=lambda rows: rows.sum())
-    eligible = [
-        trial
-        for trial, own in zip(finalists, losses, strict=True)
-        if _lead(least, own) <= _TO_OUTWEIGH_LIKELIHOOD
-        and (
-            not first_is_safe
-            or trial is finalists[0]
-            or _lead(own, losses[0]) >= _TO_REPLACE_SAFE
-            or trial.wrong.mean() <= _NEARLY_PERFECT
-        )
-    ]
-    likeliest = max(eligible, key=lambda trial: trial.log_likelihood, default=finalists[0])
-    # Where more of the unlabeled rows does no harm, they know the class sizes and spreads better than the labels do.
-    alike = [trial for trial in eligible if trial.setting.form == likeliest.setting.form]
-    return max(alike, key=lambda trial: trial.setting.unlabeled_weight, default=likeliest)
-
-
-def _lead(losses: np.ndarray, other_losses: np.ndarray) -> float:
-    """By how many standard errors the first losses are lower. Half an error of doubt keeps specks from counting."""
-    savings = other_losses - losses
-    return float(savings.sum() / np.sqrt(np.square(savings).sum() + 0.5**2))
+def _by_quota(rows: Rows) -> bool:
+    """Equal numbers of labels say nothing of the class sizes, and must not punish a model for knowing them."""
+    return bool(rows.n_unlabeled and np.ptp(rows.class_counts) == 0)
 
 
 def _is_lopsided(rows: Rows, make_family: FamilyMaker, setting: Setting, rng: np.random.Generator) -> bool:
     size = min(len(rows.codes), max(1024, 32 * rows.n_classes))
-    sample = spread_rows(len(rows.codes), size, rng, 0, size)
-    guesses = _log_joint(first_mixture(rows, make_family, setting, rng), rows, sample).argmax(axis=1)
+    mixture, sample = first_mixture(rows, make_family, setting, rng), spread_rows(len(rows.codes), size, rng, 0, size)
+    guesses = _scores(mixture, rows, sample, equal_classes=True).argmax(axis=1)
     shares = np.bincount(guesses, minlength=rows.n_classes) / size
     return bool(np.abs(shares - 1 / rows.n_classes).sum() / 2 > _LOPSIDED)
 
 
-def _log_joint(mixture: Mixture, rows: Rows, chosen: np.ndarray) -> np.ndarray:
+def _scores(mixture: Mixture, rows: Rows, chosen: np.ndarray, equal_classes: bool) -> np.ndarray:
+    """log p(x, class), or log p(x given class) with `equal_classes`."""
     scores, step = np.empty((len(chosen), rows.n_classes)), mixture.family.block_rows(rows.X)
-    return fill_rows(lambda part: mixture.log_joint(rows.X[part]), chosen, step, scores)
+    fill_rows(lambda part: mixture.log_joint(rows.X[part]), chosen, step, scores)
+    return scores - mixture.log_class_shares if equal_classes else scores
 
 
 def _thin_labels(rows: Rows, rng: np.random.Generator) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from sklearn.base import clone
-from sklearn.datasets import make_blobs
+from sklearn.datasets import make_blobs, make_classification
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.utils.estimator_checks import check_classifiers_classes, check_estimator
 
@@ -236,7 +236,7 @@ def test_a_stream_of_labeled_chunks_adds_up_to_one_fit():
     X, truth = blobs()
     order = np.argsort(truth, kind="stable")
     whole, stream = (SemiSupervisedGMM(covariance_type="full", shrinkage=0) for _ in range(2))
-    for chunk in np.array_split(order, 2):
+    for chunk in np.array_split(order, 4):
         stream.partial_fit(X[chunk], truth[chunk], classes=[0, 1, 2])
     np.testing.assert_allclose(stream.covariances_, whole.fit(X, truth).covariances_, atol=1e-6)
     np.testing.assert_allclose(stream.weights_, 1 / 3)
@@ -278,3 +278,14 @@ def test_refusals_name_the_cause():
         SemiSupervisedGMM(unlabeled_weight=-1).fit(np.eye(2), [0, 1])
     with pytest.raises(InputError, match="too large"):
         SemiSupervisedGMM().fit(1e200 * np.eye(2), [0, 1])
+
+
+def test_a_fit_that_drifts_after_its_trial_is_overruled():
+    X, truth = make_classification(10_000, 20, n_informative=8, weights=[0.93], random_state=0)
+    overruled = 0
+    for seed in range(8):
+        y = np.where(np.random.default_rng(seed).random(len(X)) < 0.01, truth, -1)
+        model = SemiSupervisedGMM().fit(X, y)
+        overruled += any(trial["overruled"] for trial in model.trials_)
+        assert model.score(X, truth) > 0.9
+    assert overruled
