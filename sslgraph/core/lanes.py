@@ -11,12 +11,13 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils, codegen, config, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 Width = tuple[int, ...]
 LANES = 16
 WIDE: Width = (0,) * LANES
+HAS_AVX512 = "+avx512f" in (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES)
 
 _INT32 = ir.IntType(32)
 
@@ -88,6 +89,27 @@ def below(typer: Any, values: Any, bound: Any) -> Any:
     return types.int64(values, bound), emit
 
 
+def _extreme(comparison: str) -> Any:
+    def choose(typer: Any, values: Any, other: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            rival = _convert(context, builder, args[1], other, values)
+            return builder.select(builder.fcmp_ordered(comparison, args[0], rival), args[0], rival)
+
+        return values(values, other), emit
+
+    return intrinsic(choose)
+
+
+least, greatest = _extreme("<"), _extreme(">")  # lane by lane, against other lanes or a scalar
+
+
+@intrinsic
+def shifted(typer: Any, before: Any, values: Any) -> Any:
+    """`values` moved up by one lane, with the last lane of `before` coming in."""
+    order = ir.VectorType(_INT32, values.count)(list(range(values.count - 1, 2 * values.count - 1)))
+    return values(before, values), lambda context, builder, signature, args: builder.shuffle_vector(*args, order)
+
+
 @intrinsic
 def lowest_bit(typer: Any, bits: Any) -> Any:
     """The position of the lowest set bit."""
@@ -150,7 +172,7 @@ def _define(operation: Callable[..., Any], instruction: str) -> None:
         return getattr(builder, instruction)(*operands, flags=("contract",))
 
     type_callable(operation)(lambda context: _result_type)
-    for operands in ((Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)):
+    for operands in ((Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes), (Lanes, types.Boolean)):
         lower_builtin(operation, *operands)(emit)
 
 

@@ -1,0 +1,82 @@
+"""The multilevel preconditioner: aggregation with a K-cycle (Notay, 2010).
+
+A Jacobi step removes the error that varies from node to node. What remains is smooth, and is solved for on a graph of
+aggregates, by a step or two of the same preconditioned CG. So the iteration count hardly depends on the graph's size.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sslgraph.core.executor import map_blocks
+from sslgraph.linalg.aggregation import aggregate, coarsen
+from sslgraph.linalg.blocks import BLOCK_ROWS, width_of
+from sslgraph.linalg.cg import ConjugateGradient
+from sslgraph.linalg.groups import Groups, group_by
+from sslgraph.linalg.system import System, multiply, prolong, relax, relax_from_zero, restrict
+
+_DIRECT_NODES = 100
+_SHRINKAGE_FOR_TWO_STEPS = 4
+_TASK_EDGES = 200_000
+
+
+@dataclass(frozen=True)
+class Level:
+    system: System
+    aggregate_of: np.ndarray
+    aggregates: Groups
+    coarse_steps: int
+
+
+class Hierarchy:
+    """Ever smaller systems, down to one that is inverted outright."""
+
+    def __init__(self, system: System) -> None:
+        self.system, self.levels = system, []
+        edges_when_last_doubled = len(system.graph.indices)
+        while True:
+            aggregate_of = aggregate(system)
+            aggregates = group_by(aggregate_of, aggregate_of.max() + 1)
+            coarse = coarsen(system, aggregate_of, aggregates)
+            # Two steps double the visits to every level below, which only levels that shrink fast enough repay.
+            twice = _SHRINKAGE_FOR_TWO_STEPS * len(coarse.graph.indices) < edges_when_last_doubled
+            if twice:
+                edges_when_last_doubled = len(coarse.graph.indices)
+            self.levels.append(Level(system, aggregate_of, aggregates, 1 + twice))
+            if coarse.graph.n_nodes <= _DIRECT_NODES:
+                self.inverse = _pseudo_inverse(coarse)
+                return
+            system = coarse
+
+
+class Cycle:
+    """The buffers for applying a hierarchy to one block of columns."""
+
+    def __init__(self, hierarchy: Hierarchy, n_columns: int) -> None:
+        self._hierarchy = hierarchy
+        dtype = hierarchy.system.excess.dtype
+        self._coarse = [ConjugateGradient(len(level.aggregates.sizes), n_columns, dtype) for level in hierarchy.levels]
+
+    def step(self, residual: np.ndarray, z: np.ndarray, image: np.ndarray, depth: int = 0) -> None:
+        level, coarse, width = self._hierarchy.levels[depth], self._coarse[depth], width_of(z)
+        system, n_nodes = level.system, len(z)
+        task_rows = min(BLOCK_ROWS, 1 + _TASK_EDGES * n_nodes // (1 + len(system.graph.indices)))
+        x = image  # free until the last pass
+        map_blocks(relax_from_zero, n_nodes, BLOCK_ROWS, system, residual, x, width)
+        map_blocks(multiply, n_nodes, task_rows, system, x, z, width)
+        map_blocks(restrict, len(coarse.residual), BLOCK_ROWS, residual, z, level.aggregates, coarse.residual, width)
+        if depth + 1 == len(self._coarse):
+            coarse.solution[:] = self._hierarchy.inverse @ coarse.residual
+        else:
+            coarse.solve(lambda r, z, image: self.step(r, z, image, depth + 1), 0, level.coarse_steps)
+        map_blocks(prolong, n_nodes, BLOCK_ROWS, coarse.solution, level.aggregate_of, x, width)
+        map_blocks(relax, n_nodes, task_rows, system, residual, x, z, width)
+        map_blocks(multiply, n_nodes, task_rows, system, z, image, width)
+
+
+def _pseudo_inverse(system: System) -> np.ndarray:
+    """Scaled to a unit diagonal first, so that a node of tiny weight is not taken for a null direction."""
+    scale = np.sqrt(system.inverse_diagonal.astype(np.float64))
+    A = np.diag(system.graph.degrees() + system.excess) - system.graph.as_csr().toarray()
+    noise = 1e-10 if system.excess.dtype == np.float32 else 1e-14
+    return scale[:, None] * np.linalg.pinv(scale[:, None] * A * scale, rtol=noise, hermitian=True) * scale

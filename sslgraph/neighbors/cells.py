@@ -1,0 +1,115 @@
+"""Approximate search: each row is compared with the rows of its nearest few k-means cells.
+
+How many cells is not a parameter. The true neighbors of a sample show which cells a search has to reach, and so give
+the least effort that meets the recall, before the search is run.
+"""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from sslgraph.core.executor import map_blocks
+from sslgraph.core.parameters import Count
+from sslgraph.core.progress import advance
+from sslgraph.core.state import State, export_matrix
+from sslgraph.linalg.groups import Groups, one_group
+from sslgraph.neighbors.index import Index
+from sslgraph.neighbors.partition import Partition, as_centers, partition
+from sslgraph.neighbors.points import Points
+from sslgraph.neighbors.recall import Probe
+from sslgraph.neighbors.scan import nearest_in_group, scan, task_rows
+from sslgraph.neighbors.shortlist import new_shortlists
+
+_CELL_ROWS = 192
+_FIRST_REACH = 256
+_TASK_PROBES = 1 << 21
+_WORTHWHILE_SHARE = 0.6
+
+
+@dataclass(frozen=True, eq=False)
+class CellIndex(Index):
+    name: ClassVar[str] = "cells"
+    cells: Partition
+    n_probes: int
+    choices: Groups | None = None
+    """For each cell, the nearby cells that its own rows choose their probes among. New rows choose among all."""
+
+    def export(self) -> dict[str, Any]:
+        return {
+            "centers": export_matrix(self.cells.centers.X),
+            "starts": self.cells.cells.starts,
+            "probes": self.n_probes,
+        }
+
+    @classmethod
+    def restore(cls, points: Points, rows: np.ndarray, state: State) -> Self:
+        centers = as_centers(state.matrix("centers", None, points.X.shape[1]))
+        state.require((centers.is_sparse, centers.X.dtype) == (points.is_sparse, points.X.dtype), "centers")
+        starts = state.indices("starts", (centers.X.shape[0] + 1,), len(rows) + 1, dtype=np.int64)
+        state.require(starts[0] == 0 and starts[-1] == len(rows) and (np.diff(starts) > 0).all(), "starts")
+        n_probes = min(state.value("probes", Count), len(starts) - 1)
+        return cls(points, rows, Partition(centers, Groups(rows, starts)), n_probes)
+
+    def _candidates(self, queries: Points, rows: np.ndarray, k: int) -> np.ndarray:
+        every_cell = one_group(np.arange(self.cells.centers.X.shape[0]))
+        return self._search(queries, rows, every_cell, np.zeros(len(rows), np.int32), k)
+
+    def _own_candidates(self, nodes: np.ndarray, k: int) -> np.ndarray:
+        if self.choices is None:
+            return super()._own_candidates(nodes, k)
+        return self._search(self.points, self.rows[nodes], self.choices, self.cells.homes()[nodes], k)
+
+    def _search(self, queries: Points, rows: np.ndarray, choices: Groups, homes: np.ndarray, k: int) -> np.ndarray:
+        found = np.empty((len(rows), k), np.int32)
+
+        def search(start: int, stop: int) -> None:
+            block, lists = rows[start:stop], new_shortlists(stop - start, k)
+            near = nearest_in_group(queries, block, self.cells.centers, choices, homes[start:stop], self.n_probes)
+            # The nearest cell goes first. It leaves bounds so tight that the others seldom touch a list.
+            for probes in np.hsplit(near, [1]):
+                scan(queries, block, self.points, self.cells.cells, choices.members[probes], lists)
+            found[start:stop] = lists.ids()
+            advance(stop / len(rows))
+
+        map_blocks(search, len(rows), task_rows(len(rows), max(4096, _TASK_PROBES // self.n_probes)))
+        return found
+
+
+def plan_cells(
+    points: Points, rows: np.ndarray, k: int, recall: float, rng: np.random.Generator
+) -> tuple[Index, Probe]:
+    """The cheapest index that meets `recall`: an exact one if cells would save little."""
+    cells = partition(points, rows, _CELL_ROWS, rng)
+    exact = Index(points, cells.cells.members)
+    probe, homes, n_cells = Probe(exact, k, rng), cells.homes(), len(cells.cells.sizes)
+
+    # Probes are chosen among the cells near a row's own. Widen those until they rule out hardly any neighbor.
+    choices = cells.nearby(_FIRST_REACH)
+    while True:
+        ranked, ranks = _rank_cells(cells, points, probe, choices, homes)
+        reach = ranked.shape[1]
+        if reach == n_cells or probe.expected(ranks < reach).estimate >= 1 - (1 - recall) / 6:
+            break
+        choices = cells.nearby(2 * reach)
+
+    counts = range(reach + 1)
+    n_probes = bisect_left(counts, True, lo=1, key=lambda count: probe.expected(ranks < count).lower_bound >= recall)
+    if n_probes > reach or cells.cells.sizes[ranked[:, :n_probes]].sum(axis=1).mean() > _WORTHWHILE_SHARE * len(rows):
+        return exact, probe
+    return CellIndex(points, exact.rows, cells, n_probes, choices), probe
+
+
+def _rank_cells(
+    cells: Partition, points: Points, probe: Probe, choices: Groups, homes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The cells in the order that each sampled row would probe them, and where each true neighbor's cell comes."""
+    reach, rows = int(choices.sizes[0]), cells.cells.members[probe.nodes]
+    ranked = choices.members[nearest_in_group(points, rows, cells.centers, choices, homes[probe.nodes], reach)]
+    ranks, rank_of_cell = np.empty_like(probe.neighbors), np.empty(len(choices.sizes), np.int32)
+    for sampled, order in enumerate(ranked):
+        rank_of_cell[:] = reach
+        rank_of_cell[order] = np.arange(reach)
+        ranks[sampled] = rank_of_cell[homes[probe.neighbors[sampled]]]
+    return ranked, ranks

@@ -1,0 +1,129 @@
+"""Rows as points of a metric space.
+
+Cosine distance is half the squared euclidean distance of unit rows, so one set of kernels serves both metrics. They
+scale each row as they read it, and the features are never copied.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from sslgraph.core.executor import map_blocks
+from sslgraph.core.features import Matrix, csr_parts, read_only
+from sslgraph.core.jit import inline, kernel
+from sslgraph.core.lanes import prefetch
+
+NATIVE_METRICS = ("euclidean", "cosine")
+_SAMPLE_ROWS = 255
+
+
+@dataclass(frozen=True)
+class Points:
+    X: Matrix
+    metric: str
+    scale: np.ndarray
+    """What kernels multiply rows by. Cosine: one inverse norm for each row, or 0 for a row of zeros. Euclidean: one
+    power of two for all rows, which brings typical differences near 1, so that their squares fit float32."""
+
+    @classmethod
+    def of(cls, X: Matrix, metric: str) -> "Points":
+        if metric == "cosine":
+            return cls(X, metric, _inverse_norms(X))
+        return cls(X, metric, _common_scale(X) if metric == "euclidean" else np.ones(1))
+
+    def like(self, X: Matrix) -> "Points":
+        """Other rows in the same space, layout and precision."""
+        if X.dtype != self.X.dtype:
+            X, largest = X.copy(), np.finfo(self.X.dtype).max
+            values = X.data if sp.issparse(X) else X
+            np.clip(values, -largest, largest, out=values, where=np.abs(values) > largest)
+            X = X.astype(self.X.dtype)
+        if sp.issparse(X) != self.is_sparse:
+            X = sp.csr_array(X) if self.is_sparse else X.toarray()
+        return Points(X, self.metric, _inverse_norms(X) if self.metric == "cosine" else self.scale)
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(sp.issparse(self.X))
+
+    @cached_property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        """The form that kernels take: `(X, scale)` or `(indptr, indices, data, scale)`."""
+        return *(csr_parts(self.X) if self.is_sparse else (read_only(self.X),)), read_only(self.scale)
+
+    @cached_property
+    def longest_row(self) -> int:
+        return int(np.diff(self.X.indptr).max()) if self.is_sparse else self.X.shape[1]
+
+    def placed_rows(self) -> np.ndarray:
+        """The rows that have a place in the space. Under cosine a row of zeros has no direction, and so none."""
+        rows = np.arange(self.X.shape[0], dtype=np.int32)
+        return rows[self.scale > 0] if self.metric == "cosine" else rows
+
+    def scaled(self, rows: np.ndarray) -> Matrix:
+        """A copy of these rows as kernels see them."""
+        factors = self.scale[np.minimum(rows, len(self.scale) - 1), None].astype(self.X.dtype)
+        return sp.csr_array(self.X[rows] * factors) if self.is_sparse else self.X.take(rows, axis=0) * factors
+
+
+@inline
+def scale_of(scale: np.ndarray, row: int) -> float:
+    return scale[min(row, len(scale) - 1)]
+
+
+@inline
+def fetch_row(X: np.ndarray, row: int) -> None:
+    for column in range(0, min(X.shape[1], 128), 16):  # on longer rows the hardware takes over
+        prefetch(X, (row, column))
+    prefetch(X, (row, X.shape[1] - 1))
+
+
+def _inverse_norms(X: Matrix) -> np.ndarray:
+    def invert(start: int, stop: int) -> np.ndarray:
+        block = X[start:stop].astype(np.float64)
+        norms = np.sqrt(block.power(2).sum(axis=1) if sp.issparse(block) else np.einsum("ij,ij->i", block, block))
+        return np.divide(1, norms, out=np.zeros_like(norms), where=norms > np.finfo(X.dtype).tiny)
+
+    return np.concatenate(map_blocks(invert, X.shape[0], max(1, 2**18 * X.shape[0] // max(X.size, 1))))
+
+
+def _common_scale(X: Matrix) -> np.ndarray:
+    sample = X[:: max(1, X.shape[0] // _SAMPLE_ROWS)].astype(np.float64)
+    gaps = np.abs(sample.data) if sp.issparse(sample) else np.abs(np.diff(sample, axis=0)).max(axis=1)
+    typical = np.median(gaps[gaps > 0]) if gaps.any() else 1.0
+    limit = np.finfo(X.dtype).maxexp - 2
+    return np.exp2(np.clip(-np.round(np.log2([typical])), -limit, limit))
+
+
+@kernel
+def dense_distance(queries: Any, query: int, targets: Any, target: int) -> float:
+    """The squared distance of two scaled rows, in float64 and without cancellation."""
+    (A, a_scales), (B, b_scales) = queries, targets
+    a_scale, b_scale = scale_of(a_scales, query), scale_of(b_scales, target)
+    squared = 0.0
+    for column in range(A.shape[1]):
+        gap = A[query, column] * a_scale - B[target, column] * b_scale
+        squared += gap * gap
+    return squared
+
+
+@kernel
+def sparse_distance(queries: Any, query: int, targets: Any, target: int) -> float:
+    (a_indptr, a_columns, a_values, a_scales), (b_indptr, b_columns, b_values, b_scales) = queries, targets
+    a_scale, b_scale = scale_of(a_scales, query), scale_of(b_scales, target)
+    a, a_stop, b, b_stop = a_indptr[query], a_indptr[query + 1], b_indptr[target], b_indptr[target + 1]
+    squared = 0.0
+    while a < a_stop and b < b_stop:
+        in_a, in_b = a_columns[a] <= b_columns[b], b_columns[b] <= a_columns[a]
+        gap = in_a * a_values[a] * a_scale - in_b * b_values[b] * b_scale
+        squared += gap * gap
+        a += in_a
+        b += in_b
+    for rest in range(a, a_stop):
+        squared += (a_values[rest] * a_scale) * (a_values[rest] * a_scale)
+    for rest in range(b, b_stop):
+        squared += (b_values[rest] * b_scale) * (b_values[rest] * b_scale)
+    return squared

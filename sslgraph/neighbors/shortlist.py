@@ -1,0 +1,56 @@
+"""Each query's nearest targets so far, in a sorted list that takes a new entry without a branch.
+
+An entry is a float64 whose upper half is a float32 distance and whose lower half is the target's id. Such numbers
+sort by distance and then by id, so inserting is one SIMD minimum and one maximum for every eight entries.
+"""
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sslgraph.core.jit import inline
+from sslgraph.core.lanes import greatest, least, load, shifted, store, zeros
+from sslgraph.linalg.blocks import aligned_zeros
+
+ROUNDING = np.float32(1e-5)
+"""Bounds the error of a distance found from dot products, as a share of the two squared norms."""
+CANCELLED = np.float32(1 / 16)
+"""A distance below this share of the norms has lost too many digits, and is worked out again directly."""
+LARGEST = np.float32(1e16)
+"""Scaled coordinates are clamped to this, so that no outlier overflows a sum of squares."""
+
+_STEP = 8
+_STEP_WIDTH = (0,) * _STEP
+_EMPTY = np.uint64(0x7F800000_FFFFFFFF).view(np.float64)  # infinitely far, with id -1
+
+
+class Shortlists(NamedTuple):
+    entries: np.ndarray
+    k: int
+
+    def ids(self) -> np.ndarray:
+        """(n, k) targets, nearest first, and -1 where there were too few."""
+        return self.entries.view(np.int32)[:, int(sys.byteorder == "big") : 2 * self.k : 2]
+
+
+def new_shortlists(n_queries: int, k: int) -> Shortlists:
+    entries = aligned_zeros((n_queries, -(-k // _STEP) * _STEP), np.float64)
+    entries[:] = _EMPTY
+    return Shortlists(entries, k)
+
+
+@inline
+def bound(lists: Shortlists, query: int) -> Any:
+    """The squared distance that a target has to beat."""
+    return np.uint32(np.float64(lists.entries[query, lists.k - 1]).view(np.uint64) >> np.uint64(32)).view(np.float32)
+
+
+@inline
+def offer(lists: Shortlists, query: int, distance: float, target: int) -> None:
+    bits = np.uint64(np.float32(distance).view(np.uint32)) << np.uint64(32) | np.uint64(target)
+    entry, before = np.uint64(bits).view(np.float64), zeros(lists.entries, _STEP_WIDTH)
+    for place in range(0, lists.k, _STEP):
+        here = load(lists.entries, (query, place), _STEP_WIDTH)
+        store(lists.entries, (query, place), least(here, greatest(shifted(before, here), entry)))
+        before = here

@@ -1,0 +1,74 @@
+"""The three equations, each written as (L + diag(excess)) X = B on the one graph.
+
+An equation is set up once and solved for any block of classes. Nodes that no label reaches get scores of zero.
+"""
+
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+import scipy.sparse as sp
+
+from sslgraph.linalg.adjacency import Adjacency
+from sslgraph.linalg.refinement import Solution, Solver
+from sslgraph.propagation.seeds import Seeds
+
+_LABEL_WEIGHT = 6.0
+
+
+class Equation(Protocol):
+    def solve(self, classes: slice, tol: float, max_iter: int, guess: np.ndarray | None) -> Solution: ...
+
+
+class Harmonic:
+    """(D_uu - W_uu) f_u = W_ul f_l.
+
+    A label is one node among many, so alone it makes a spike in a flat solution. `reweight` raises the weights of its
+    edges, which widens it to its neighborhood (after Shi, Osher and Zhu, 2017).
+    """
+
+    def __init__(self, graph: Adjacency, seeds: Seeds, reweight: bool) -> None:
+        self._seeds, factor = seeds, _LABEL_WEIGHT if reweight else 1.0
+        to_seeds = graph.as_csr()[seeds.nodes].T.astype(np.float64)
+        self._sources = sp.csr_array(factor * to_seeds @ seeds.votes)
+        self._solver = Solver(graph, (factor - 1) * to_seeds.sum(axis=1), seeds.free, bounds=(0, 1))
+
+    def solve(self, classes: slice, tol: float, max_iter: int, guess: np.ndarray | None) -> Solution:
+        result = self._solver.solve(self._sources[:, classes], tol, max_iter, guess)
+        result.solution[self._seeds.nodes] = self._seeds.votes[:, classes].toarray()
+        return result
+
+
+class Spreading:
+    """(I - αS) F = (1 - α) Y. With F = D^½ G that is (D / α - W) G = (1 / α - 1) D^½ Y."""
+
+    def __init__(self, graph: Adjacency, seeds: Seeds, alpha: float) -> None:
+        degrees = graph.degrees()
+        # A lone node counts as one of degree 1 whose row of S is zero.
+        excess = np.where(degrees > 0, (1 / alpha - 1) * degrees, 1 / alpha)
+        self._roots = np.sqrt(np.where(degrees > 0, degrees, 1))[:, None]
+        self._sources = seeds.on_nodes(seeds.votes * ((1 / alpha - 1) * self._roots[seeds.nodes]))
+        self._solver = Solver(graph, excess, seeds.reached, 1 / self._roots[:, 0], bounds=(0, np.inf))
+
+    def solve(self, classes: slice, tol: float, max_iter: int, guess: np.ndarray | None) -> Solution:
+        guess = None if guess is None else guess / self._roots
+        result = self._solver.solve(self._sources[:, classes], tol, max_iter, guess)
+        np.multiply(result.solution, self._roots, out=result.solution)
+        return result
+
+
+class Poisson:
+    """L U = Y minus the mean label, with degree-weighted mean zero, in each component (Calder et al., 2020)."""
+
+    def __init__(self, graph: Adjacency, seeds: Seeds) -> None:
+        self._seeds, self._averaging = seeds, seeds.averaging(graph.degrees())
+        self._mean_votes = seeds.averaging(seeds.reached & ~seeds.free)[:, seeds.nodes] @ seeds.votes
+        contested = seeds.reached & np.append(seeds.present.sum(axis=1) > 1, False)[seeds.region]
+        self._solver = Solver(graph, np.zeros(graph.n_nodes), contested)
+
+    def solve(self, classes: slice, tol: float, max_iter: int, guess: np.ndarray | None) -> Solution:
+        seeds = self._seeds
+        means = sp.csr_array(self._mean_votes[:, classes])[seeds.region[seeds.nodes]]
+        result = self._solver.solve(seeds.on_nodes(seeds.votes[:, classes] - means), tol, max_iter, guess)
+        levels = np.vstack([self._averaging @ result.solution, np.zeros(result.solution.shape[1])])
+        return replace(result, solution=result.solution - levels[seeds.region])

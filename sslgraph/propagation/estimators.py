@@ -1,0 +1,167 @@
+"""The graph methods as scikit-learn estimators."""
+
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+import scipy.sparse as sp
+from pydantic import Field
+from scipy.special import softmax
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from sslgraph.core.features import Matrix
+from sslgraph.core.parameters import random_generator
+from sslgraph.core.state import State
+from sslgraph.graph.build import Recipe, graph_of_distances, graph_of_features, graph_of_weights
+from sslgraph.graph.graphs import Graph
+from sslgraph.graph.storage import export_graph, import_graph
+from sslgraph.graph.symmetry import Symmetrize
+from sslgraph.graph.weights import Sigma
+from sslgraph.learning.estimator import SemiSupervisedClassifier, Transduction
+from sslgraph.learning.prior import ClassPrior, check_prior
+from sslgraph.linalg.refinement import MaxIterations, Tolerance
+from sslgraph.neighbors.engines import Engine, Neighbors, RecallTarget
+from sslgraph.neighbors.metrics import MetricName
+from sslgraph.propagation.balance import LEAST_SHARE, Balance
+from sslgraph.propagation.seeds import conflicts
+from sslgraph.propagation.transduce import Alpha, MboRounds, Reweight, Settings, transduce, warn_of_unreached
+
+Affinity = Annotated[
+    Literal["knn", "precomputed"],
+    Field(description="`precomputed`: X holds edge weights, between the training rows or from new rows to them."),
+]
+MetricOrDistances = Annotated[
+    Literal[MetricName, "precomputed"],
+    Field(description="The distance between rows. `precomputed`: X holds distances, as from `KNeighborsTransformer`."),
+]
+
+_PREDICT_VALUES = 1 << 25
+_CONFLICTS_SHOWN = 100
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class GraphClassifier(SemiSupervisedClassifier):
+    """A new row gets the weighted mean of its nearest training rows' probabilities, so the model keeps those rows."""
+
+    _method: ClassVar[str]
+
+    n_neighbors: Neighbors = 10
+    metric: MetricOrDistances = "euclidean"
+    sigma: Sigma = "auto"
+    symmetrize: Symmetrize = "union"
+    engine: Engine = "auto"
+    recall: RecallTarget = 0.95
+    affinity: Affinity = "knn"
+    balance: Balance = "auto"
+    class_prior: ClassPrior = None
+    mbo_rounds: MboRounds = Settings.mbo_rounds
+    tol: Tolerance = 1e-6
+    max_iter: MaxIterations = Settings.max_iter
+
+    @property
+    def graph_(self) -> sp.csr_array:
+        """The (n, n) weights between the training rows, as `knn_graph` gives them. Made anew on each use."""
+        check_is_fitted(self)
+        return self._graph.by_rows()
+
+    def summary(self) -> dict[str, Any]:
+        return super().summary() | {
+            "iterations": self.n_iter_,
+            "residual": self.residual_,
+            "converged": self.converged_,
+            "graph": self._graph.describe(),
+            "conflicts": self.conflicts_[:_CONFLICTS_SHOWN],
+        }
+
+    @property
+    def conflicts_(self) -> list[list[int]]:
+        """The labeled rows of each set of copies whose labels differ."""
+        check_is_fitted(self)
+        return conflicts(self._graph, self._given)
+
+    def _fit(self, X: Matrix, codes: np.ndarray) -> Transduction:
+        settings, rng = self._settings(), random_generator(self.random_state)
+        self._graph = self._build_graph(X, rng)
+        outcome = transduce(self._graph, codes, len(self.classes_), settings, rng)
+        solved, self._prior = outcome.solved, outcome.prior
+        self.n_iter_, self.residual_, self.converged_ = solved.n_iter, solved.residual, solved.converged
+        warn_of_unreached(outcome.reached)
+        return Transduction(outcome.logits, outcome.reached)
+
+    def _build_graph(self, X: Matrix, rng: np.random.Generator) -> Graph:
+        recipe = self._recipe()
+        if recipe is None:
+            return graph_of_weights(X)
+        return graph_of_distances(X, recipe) if self.metric == "precomputed" else graph_of_features(X, recipe, rng)
+
+    def _recipe(self) -> Recipe | None:
+        if self.affinity == "precomputed":
+            return None
+        return Recipe(**{field.name: getattr(self, field.name) for field in fields(Recipe)})
+
+    def _settings(self) -> Settings:
+        shared = {field.name: getattr(self, field.name) for field in fields(Settings) if hasattr(self, field.name)}
+        return Settings(method=self._method, prior=check_prior(self.class_prior, self.classes_), **shared)
+
+    def _predict_logits(self, X: Matrix) -> np.ndarray:
+        logits = np.empty((X.shape[0], len(self.classes_)), np.float32)
+        step = max(1, _PREDICT_VALUES // (len(self.classes_) * self.n_neighbors))
+        for start in range(0, len(logits), step):
+            links = self._graph.link(X[start : start + step])
+            nodes, columns = np.unique(links.indices, return_inverse=True)
+            links = sp.csr_array((links.data, columns, links.indptr), shape=(links.shape[0], len(nodes)))
+            votes = links @ softmax(self._logits[self._graph.first_rows[nodes]].astype(np.float64), axis=1)
+            totals = votes.sum(axis=1, keepdims=True)
+            shares = np.divide(votes, totals, out=np.tile(self._prior, (len(votes), 1)), where=totals > 0)
+            logits[start : start + step] = np.log(np.maximum(shares, LEAST_SHARE))
+        return logits
+
+    def _export(self) -> dict[str, Any]:
+        solver = {"iterations": self.n_iter_, "residual": self.residual_, "converged": self.converged_}
+        return {"graph": export_graph(self._graph), "prior": self._prior, **solver}
+
+    def _import(self, state: State, n_rows: int) -> None:
+        self._graph = import_graph(state.child("graph"), self._recipe(), n_rows, self.n_features_in_)
+        self._prior = state.array("prior", self.classes_.shape, np.float64)
+        self.n_iter_, self.residual_ = state.value("iterations", int), state.value("residual", float)
+        self.converged_ = state.value("converged", bool)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = "precomputed" in (self.affinity, self.metric)
+        return tags
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class LabelPropagation(GraphClassifier):
+    """The harmonic solution: each unlabeled row's scores are the weighted mean of its neighbors'.
+
+    `balance="none", reweight=False` is the textbook method (Zhu, Ghahramani and Lafferty, 2003).
+    """
+
+    _method: ClassVar[str] = "harmonic"
+
+    reweight: Reweight = True
+    tol: Tolerance = 1e-4
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class LabelSpreading(GraphClassifier):
+    """Solves (I - αS) F = (1 - α) Y (Zhou et al., 2004). Labels are soft, so a wrong one can be outvoted."""
+
+    _method: ClassVar[str] = "spreading"
+
+    alpha: Alpha = Settings.alpha
+
+    def _keeps_given_labels(self) -> bool:
+        return False
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class PoissonLearning(GraphClassifier):
+    """Labels are sources and sinks instead of fixed values (Calder et al., 2020). Suits few labels of even classes."""
+
+    _method: ClassVar[str] = "poisson"
+
+    tol: Tolerance = 1e-4

@@ -1,0 +1,132 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from scipy.spatial.distance import cdist
+from sklearn.datasets import make_blobs
+
+import sslgraph
+from sslgraph.neighbors.descent import drop_repeats
+from sslgraph.neighbors.engines import search
+from sslgraph.neighbors.index import Index
+from sslgraph.neighbors.points import Points
+
+
+def dense(X):
+    return (X.toarray() if sp.issparse(X) else X).astype(np.float64)
+
+
+def check_lists(X, indices, distances, metric="euclidean", rows=slice(None), rtol=1e-6):
+    """Checks that the lists are well formed and their distances true. Returns their recall."""
+    rows = np.arange(X.shape[0])[rows]
+    D = cdist(dense(X)[rows], dense(X), metric)
+    D[np.arange(len(rows)), rows] = np.inf
+    indices, distances = indices[rows], distances[rows]
+    np.testing.assert_allclose(distances, np.take_along_axis(D, indices, axis=1), rtol=rtol, atol=1e-12)
+    assert (np.diff(distances, axis=1) >= 0).all()
+    assert (np.diff(np.sort(indices, axis=1), axis=1) > 0).all()
+    k = indices.shape[1]
+    return np.mean(distances <= np.partition(D, k - 1, axis=1)[:, [k - 1]] * (1 + 1e-5) + 1e-12)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize(("engine", "layout"), [("exact", np.asarray), ("tree", np.asarray), ("exact", sp.csr_array)])
+@pytest.mark.parametrize(("n", "d", "k"), [(2, 2, 10), (33, 3, 40), (1100, 7, 1), (300, 130, 17)])
+def test_exact_engines_match_all_pairs(metric, engine, layout, n, d, k):
+    rng = np.random.default_rng(n)
+    X = layout(rng.normal(size=(n, d)) * ((rng.random((n, d)) < 0.5) | (np.arange(d) < 2)))
+    indices, distances = sslgraph.knn(X, k, metric=metric, engine=engine)
+    assert indices.shape == (n, min(k, n - 1))
+    assert check_lists(X, indices, distances, metric, rtol=1e-9) == 1
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda X: X * 1e-30,
+        lambda X: X * 1e30,
+        lambda X: X + 1e9,
+        lambda X: X + 1e6 * (np.arange(len(X)) % 2)[:, None],
+        lambda X: np.vstack([X[:1] * 1e25, X]),
+    ],
+    ids=["tiny", "huge", "offset", "far clusters", "outlier"],
+)
+def test_exact_search_loses_nothing_to_rounding(layout, spoil):
+    X = layout(spoil(np.random.default_rng(0).normal(size=(400, 12))))
+    assert check_lists(X, *sslgraph.knn(X, 5), rtol=1e-9) == 1
+
+
+def hard_sets():
+    rng = np.random.default_rng(0)
+    blobs = make_blobs(6000, 16, centers=30, random_state=0)[0]
+    symbols = rng.integers(4, size=(6000, 10)) + 4 * np.arange(10)
+    return {
+        "clusters": blobs,
+        "no structure": rng.normal(size=(6000, 10)),
+        "pure noise": rng.normal(size=(3000, 200)),
+        "one huge cluster": np.vstack([blobs[:500], 1e-3 * rng.normal(size=(5500, 16))]),
+        "many copies": blobs[np.minimum(rng.integers(12_000, size=9000), 5999)],
+        "one-hot with ties": sp.csr_array((np.ones(60_000), symbols.ravel(), np.arange(0, 60_001, 10))),
+    }
+
+
+@pytest.mark.parametrize("name", hard_sets())
+@pytest.mark.parametrize(("metric", "recall"), [("euclidean", 0.95), ("cosine", 0.8)])
+def test_cells_keep_the_promised_recall(name, metric, recall):
+    X = hard_sets()[name].astype(np.float32)
+    found = sslgraph.knn(X, 10, engine="cells", metric=metric, recall=recall)
+    assert check_lists(X, *found, metric, rows=slice(None, None, 4), rtol=1e-5) >= recall
+
+
+def test_reported_recall_is_the_real_one_and_threads_change_nothing():
+    X = hard_sets()["no structure"].astype(np.float32)
+    found = search(Points.of(X, "euclidean"), 10, "cells", 0.8, np.random.default_rng(0))
+    real = check_lists(X[found.index.rows], found.ids, found.distances, rows=slice(None, None, 3))
+    assert found.index.name == "cells"
+    assert 0.8 <= found.recall.lower_bound <= real < 0.95
+    assert found.recall.estimate == pytest.approx(real, abs=0.02)
+    one, two = (sslgraph.knn(X, engine="cells", n_jobs=n_jobs)[0] for n_jobs in (1, 2))
+    np.testing.assert_array_equal(one, two)
+
+
+def test_new_rows_are_found_in_cells():
+    X, queries = np.split(hard_sets()["no structure"].astype(np.float32), [5500])
+    index = search(Points.of(X, "euclidean"), 10, "cells", 0.9, np.random.default_rng(0)).index
+    _, distances = index.query(index.points.like(queries), np.arange(500, dtype=np.int32), 10)
+    assert np.mean(distances <= np.sort(cdist(queries, X), axis=1)[:, [9]] * (1 + 1e-5)) >= 0.88
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+def test_under_cosine_a_row_of_zeros_is_nobodys_neighbor(layout):
+    X = np.random.default_rng(0).normal(size=(30, 6))
+    X[[0, 7]] = 0
+    indices, distances = sslgraph.knn(layout(X), 40, metric="cosine")
+    assert indices.shape == (30, 27)
+    assert not np.isin(indices, [0, 7, -1]).any()
+    assert (distances[[0, 7]] == 1).all()
+
+
+def test_missing_and_repeated_candidates_are_refilled():
+    class Faulty(Index):
+        def _own_candidates(self, nodes, k):
+            candidates = super()._own_candidates(nodes, k)
+            candidates[::3, 2], candidates[1::3, 2] = -1, candidates[1::3, 3]
+            return drop_repeats(candidates)
+
+    X = np.random.default_rng(0).normal(size=(90, 5))
+    assert check_lists(X, *Faulty(Points.of(X, "euclidean"), np.arange(90, dtype=np.int32)).neighbors(5)) == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"n_neighbors": 0}, "n_neighbors=0"),
+        ({"n_neighbors": 1025}, "limit of 1,024"),
+        ({"metric": "euclid"}, "metric='euclid'.*'euclidean'"),
+        ({"metric": "manhattan", "engine": "cells"}, "only euclidean and cosine"),
+        ({"recall": 1.5}, "recall=1.5"),
+    ],
+)
+def test_bad_options_are_named(options, message):
+    with pytest.raises(sslgraph.InputError, match=message):
+        sslgraph.knn(np.arange(4000.0).reshape(-1, 2), **options)
