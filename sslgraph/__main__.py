@@ -1,0 +1,5 @@
+import sys
+
+from sslgraph.cli import main
+
+sys.exit(main())

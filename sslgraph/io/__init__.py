@@ -1,0 +1,1 @@
+"""Files in and out: readers, table features, predictions and model files."""

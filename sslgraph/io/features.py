@@ -1,0 +1,172 @@
+"""The steps before an estimator, as scikit-learn transformers that a model file can hold."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.preprocessing import normalize
+
+from sslgraph.core.errors import InputError
+from sslgraph.core.executor import map_blocks
+from sslgraph.core.features import Matrix, check_features
+from sslgraph.core.parameters import Count
+from sslgraph.core.state import State
+from sslgraph.io.cells import day_comes_first
+from sslgraph.io.encoder_choice import choose_encoders
+from sslgraph.io.encoders import Encoder, Number, Text, read_numbers
+from sslgraph.io.options import Role
+from sslgraph.io.table import Table, listing
+
+_DENSE_WIDTH = 256
+_REDUCTION_VALUES = 1 << 26
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class TableFeatures(TransformerMixin, BaseEstimator):
+    """From a table or data frame to a matrix. With `counts`, every feature is like a count, and none is negative."""
+
+    columns: dict[str, Role] = field(default_factory=dict)
+    scale: bool = True
+    counts: bool = False
+
+    def fit(self, X: Any, y: np.ndarray | None = None) -> Self:
+        """`y`, with None for unlabeled rows, serves only to find columns that give the labels away."""
+        self.encoders_, self.report_ = choose_encoders(_as_table(X), y, self.columns, self.scale)
+        return self
+
+    @property
+    def has_text(self) -> bool:
+        return any(isinstance(encoder, Text) for encoder in self.encoders_)
+
+    def transform(self, X: Any) -> Matrix:
+        """Columns are found by name, and others are ignored."""
+        table = _as_table(X)
+        if missing := [encoder.name for encoder in self.encoders_ if not table.match(encoder.name)]:
+            raise InputError(f"The model needs the columns {listing(missing)}. The table has {listing(table.names)}.")
+        plain, values, blocks = [], [], []
+        for encoder in self.encoders_:
+            name = table.find(encoder.name, "the model")
+            if isinstance(encoder, Number):
+                plain.append(encoder)
+                values.append(read_numbers(table, name, encoder.role, _date_order(table, name, encoder)))
+            else:
+                blocks.append(encoder.encode(table, name, self.counts))
+        if self.counts:
+            blocks = [*map(Number.bins, plain, values), *blocks]
+        elif plain:
+            blocks.insert(0, _standardized(plain, values))
+        return _joined(blocks, sparse=self.has_text)
+
+    def export_state(self) -> dict[str, Any]:
+        return {"counts": self.counts, "encoders": [encoder.model_dump() for encoder in self.encoders_]}
+
+    def import_state(self, state: State) -> Self:
+        self.counts, self.encoders_ = state.value("counts", bool), state.value("encoders", list[Encoder])
+        state.require(len(self.encoders_) > 0, "encoders")
+        return self
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Projection(TransformerMixin, BaseEstimator):
+    """Principal axes (without centering, for sparse data), then rows of length 1. Either is optional."""
+
+    n_axes: int | None = None
+    unit_rows: bool = False
+    random_state: int | None = 0
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        from sklearn.decomposition import PCA, TruncatedSVD
+
+        X = check_features(X)
+        self.n_features_in_, self.axes_, self.offset_ = X.shape[1], None, None
+        if self.n_axes is not None and self.n_axes < min(X.shape):
+            sample = X[:: 1 + X.size // _REDUCTION_VALUES]
+            solver = (TruncatedSVD if sp.issparse(X) else PCA)(
+                min(self.n_axes, sample.shape[0]), random_state=self.random_state
+            )
+            self.axes_ = np.ascontiguousarray(solver.fit(sample).components_.T, np.float32)
+            self.offset_ = getattr(solver, "mean_", np.zeros(X.shape[1])).astype(np.float64) @ self.axes_
+        return self
+
+    def transform(self, X: Any) -> Matrix:
+        X = check_features(X)
+        if X.shape[1] != self.n_features_in_:
+            raise InputError(f"The data has {X.shape[1]:,} features, but the model expects {self.n_features_in_:,}.")
+        if self.axes_ is not None:
+            X = X @ self.axes_
+            X -= self.offset_
+        return normalize(X) if self.unit_rows else X
+
+    def export_state(self) -> dict[str, Any]:
+        return {
+            "n_features": self.n_features_in_,
+            "axes": self.axes_,
+            "offset": self.offset_,
+            "unit_rows": self.unit_rows,
+        }
+
+    def import_state(self, state: State) -> Self:
+        self.n_features_in_, self.unit_rows = state.value("n_features", Count), state.value("unit_rows", bool)
+        self.axes_ = self.offset_ = None
+        if "axes" in state:
+            self.axes_ = state.array("axes", (self.n_features_in_, None), np.float32)
+            self.n_axes = self.axes_.shape[1]
+            self.offset_ = state.array("offset", (self.n_axes,), np.float64)
+        return self
+
+
+def _as_table(X: Any) -> Table:
+    if isinstance(X, Table):
+        return X
+    if not hasattr(X, "columns"):
+        raise InputError("This model was fitted on a table. Pass a data frame with the same column names.")
+    try:
+        return Table.from_arrow(
+            pa.Table.from_pandas(X, preserve_index=False) if isinstance(X, pd.DataFrame) else pa.table(X)
+        )
+    except (pa.ArrowException, ValueError) as error:
+        raise InputError(f"Each column needs its own name and one type of value: {error}") from None
+
+
+def _date_order(table: Table, name: str, encoder: Number) -> bool | None:
+    if encoder.role != "date":
+        return None
+    return next(
+        (order for order in (table.day_first, day_comes_first(table[name]), encoder.day_first) if order is not None),
+        None,
+    )
+
+
+def _standardized(encoders: list[Number], values: list[pa.ChunkedArray]) -> np.ndarray:
+    X = np.empty((len(values[0]), len(encoders)), np.float32)
+    centers = np.array([[encoder.center] for encoder in encoders])
+    factors = np.array([[1 / encoder.scale] for encoder in encoders])
+    limits = np.array([[min(encoder.limit or np.inf, 1e30)] for encoder in encoders], np.float32)
+    columns = pa.table(values, names=[encoder.name for encoder in encoders])
+
+    def fill(start: int, stop: int) -> None:
+        for batch in columns.slice(start, stop - start).to_batches():
+            block = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
+            with np.errstate(over="ignore"):
+                scaled = ((block - centers) * factors).astype(np.float32)
+            if not np.isfinite(block).all():
+                scaled[~np.isfinite(block)] = 0
+            X[start : start + len(batch)] = scaled.clip(-limits, limits, out=scaled).T
+            start += len(batch)
+
+    map_blocks(fill, len(X), max(256, 2**17 // len(encoders)))
+    return X
+
+
+def _joined(blocks: list[Any], sparse: bool) -> Matrix:
+    """Sparse for text, or where most features are one-hot and there are many. The rows at hand have no say."""
+    width = sum(block.shape[1] for block in blocks)
+    stored = sum(1 if sp.issparse(block) else block.shape[1] for block in blocks)
+    if sparse or width > max(_DENSE_WIDTH, 8 * stored):
+        return sp.hstack([sp.csr_array(block) for block in blocks], format="csr", dtype=np.float32)
+    dense = [block.toarray() if sp.issparse(block) else block for block in blocks]
+    return dense[0] if len(dense) == 1 else np.hstack(dense)

@@ -1,0 +1,93 @@
+"""The table of predictions, as CSV or Parquet."""
+
+import codecs
+import csv
+import io
+import json
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from sslgraph.core.executor import map_blocks
+from sslgraph.io.cells import holds_text
+from sslgraph.io.table import Table
+
+SOURCES = ("given", "inferred", "unreached")
+_BATCH_CELLS = 1 << 18
+
+
+def predictions_table(
+    ids: pa.Table,
+    classes: np.ndarray,
+    labels: np.ndarray,
+    confidence: np.ndarray,
+    sources: np.ndarray,
+    probabilities: np.ndarray | None = None,
+    own_columns: Table | None = None,
+) -> pa.Table:
+    """`ids` has one column, and `sources` holds positions in `SOURCES`."""
+    columns = {
+        "label": pa.array(classes.tolist()).take(pd.Index(classes).get_indexer(labels)),
+        "confidence": _rounded(confidence),
+        "source": pa.array(SOURCES).take(sources),
+    }
+    if probabilities is not None:
+        columns |= {
+            f"p_{name}": _rounded(shares) for name, shares in zip(classes.tolist(), probabilities.T, strict=True)
+        }
+
+    def free(name: str) -> str:
+        return free(f"input_{name}") if name in columns else name
+
+    columns = {free(ids.column_names[0]): ids.column(0), **columns}
+    for name in [] if own_columns is None else own_columns.names:
+        if own_columns is not None and not (name in ids.column_names and own_columns[name].equals(ids.column(0))):
+            columns[free(name)] = own_columns[name]
+    return pa.table(columns)
+
+
+def write_predictions(table: pa.Table, path: Path, kind: Literal["csv", "parquet"]) -> None:
+    if kind == "parquet":
+        pyarrow.parquet.write_table(table, path)
+        return
+    names = _as_text(pa.chunked_array([table.column_names])).to_pylist()
+    table = pa.table([_as_text(column) for column in table.columns], names=table.column_names)
+    texts = [column for column in table.columns if holds_text(column)]
+    quoted = any(pc.any(pc.match_substring_regex(column, '[",\r\n]')).as_py() for column in texts)
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="needed" if quoted else "none")
+
+    def render(start: int, stop: int) -> bytes:
+        sink = io.BytesIO()
+        pyarrow.csv.write_csv(table.slice(start, stop - start), sink, options)
+        return sink.getvalue()
+
+    header = io.StringIO()
+    csv.writer(header, lineterminator="\n").writerow(names)
+    parts = [header.getvalue().encode(), *map_blocks(render, len(table), 1 + _BATCH_CELLS // len(names))]
+    with path.open("wb") as file:
+        if not all(part.isascii() for part in parts):
+            file.write(codecs.BOM_UTF8)  # without it, Excel takes the file for its local code page
+        file.writelines(parts)
+
+
+def _rounded(shares: np.ndarray) -> pa.Array:
+    return pa.array(shares.astype(np.float64).round(6))
+
+
+def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A spreadsheet would run a cell that begins like a formula, so that cell gets an apostrophe."""
+    if pa.types.is_nested(column.type) or "binary" in str(column.type):
+        column = pa.chunked_array([[json.dumps(cell, default=str) for cell in column.to_pylist()]])
+    if not holds_text(column):
+        return column
+    risky = pc.match_substring_regex(column, r"^\s*[=+\-@]|^[\t\r]")
+    if not pc.any(risky).as_py():
+        return column
+    number = pc.match_substring_regex(column, r"^\s*[+-]?[\d.,]*([eE][+-]?\d+)?$")
+    return pc.if_else(pc.and_not(risky, number), pc.replace_substring_regex(column, r"(?s)^(.)", r"'\1"), column)

@@ -1,0 +1,1 @@
+"""Jobs: the config, the runner and the report."""

@@ -1,0 +1,99 @@
+"""report.html: one page with no script and nothing to fetch. Charts are SVG, so the browser's fonts draw any name."""
+
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jinja2 import Environment, StrictUndefined
+
+from sslgraph.core.features import Matrix
+from sslgraph.io.methods import METHODS
+from sslgraph.jobs.flat_map import flat_map
+from sslgraph.jobs.scoring import is_bare_graph
+
+_MAP_ROWS = 1500
+_LISTED = 30
+_COLORS = (
+    *("#3b6fb6", "#ee8a1d", "#2f9e5b", "#d6403f", "#8d62c4", "#8c5a45", "#e377c2", "#1fb5c9", "#b0b020", "#33404d"),
+    *("#9ec1ea", "#f7c58a", "#98d8a5", "#f4a09c", "#c9b3e6", "#c9a795", "#f5bfe0", "#a0e0e8", "#dcdc8c", "#7d8b99"),
+)
+_OTHER = "#c8ccd0"
+
+
+def render_report(summary: dict[str, Any], estimator: Any, X: Matrix, confidence: np.ndarray) -> str:
+    sizes = summary["class_sizes"]
+    largest = sorted(sorted(range(len(sizes)), key=lambda code: -sizes[code]["rows"])[:_LISTED])
+    colors = dict(zip(largest, _COLORS, strict=False))
+    inferred = confidence[~estimator.labeled_]
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    environment.filters |= {"figure": _figure, "percent": lambda share: "–" if share is None else f"{share:.1%}"}
+    return environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8")).render(
+        summary=summary,
+        scores=summary["scores"],
+        idea=METHODS[summary["method"]].idea,
+        classes=[{**sizes[code], "color": colors.get(code, _OTHER)} for code in largest],
+        points=_map_points(estimator, X, colors),
+        bare_graph=is_bare_graph(estimator),
+        histogram=np.histogram(inferred, bins=20, range=(0, 1))[0].tolist(),
+        median_confidence=float(np.median(inferred)) if len(inferred) else None,
+        curve=_curve(summary.get("history") or []),
+        listed=_LISTED,
+    )
+
+
+def _map_points(estimator: Any, X: Matrix, colors: dict[int, str]) -> list[tuple[float, float, str, bool]]:
+    """Position, color and whether the label was given. Given rows come last, so that they are drawn on top."""
+    rng = np.random.default_rng(0)
+    groups = (
+        (~estimator.labeled_, _MAP_ROWS),
+        (estimator.labeled_, _MAP_ROWS // 10 if not estimator.labeled_.all() else _MAP_ROWS),
+    )
+    rows = np.concatenate(
+        [rng.choice(np.flatnonzero(mask), min(most, mask.sum()), replace=False) for mask, most in groups]
+    )
+    if is_bare_graph(estimator):
+        shares = estimator.label_distributions_[rows]
+        places = flat_map(
+            shares + rng.normal(0, 0.02 * shares.std(), shares.shape)
+            if shares.shape[1] > 2
+            else np.column_stack([shares[:, 1], rng.random(len(rows))]),
+            False,
+        )
+    else:
+        places = flat_map(X[rows], getattr(estimator, "metric", None) == "cosine")
+    codes = pd.Index(estimator.classes_).get_indexer(estimator.transduction_[rows])
+    given = estimator.labeled_[rows].tolist()
+    return [
+        (x, y, colors.get(code, _OTHER), known)
+        for (x, y), code, known in zip(places.tolist(), codes.tolist(), given, strict=True)
+    ]
+
+
+def _curve(history: list[float]) -> dict[str, Any] | None:
+    """The history as points in the unit square, on a log scale if it spans orders of magnitude."""
+    values = np.array(history, dtype=np.float64)
+    values = values[np.isfinite(values)]
+    if len(values) < 2:
+        return None
+    logarithmic = values.min() > 0 and values.max() > 100 * values.min()
+    heights = np.log(values) if logarithmic else values
+    heights = (heights - heights.min()) / (np.ptp(heights) or 1)
+    points = np.column_stack([np.linspace(0, 1, len(values)), heights])[:: 1 + len(values) // 500].tolist()
+    return {
+        "points": points,
+        "low": float(values.min()),
+        "high": float(values.max()),
+        "steps": len(values),
+        "log": logarithmic,
+    }
+
+
+def _figure(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return f"{value:,}"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"
+    return "–" if value is None else str(value)

@@ -1,0 +1,143 @@
+"""A job from end to end: read, make features, fit, score, write."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sslgraph.core.errors import InputError
+from sslgraph.core.executor import threads
+from sslgraph.core.features import Matrix
+from sslgraph.core.progress import stage
+from sslgraph.io.atomic import check_outputs, replacing
+from sslgraph.io.dataset import Dataset, load_dataset
+from sslgraph.io.features import Projection, TableFeatures
+from sslgraph.io.methods import METHODS
+from sslgraph.io.model_file import Origin, assemble, write_model
+from sslgraph.io.predictions import predictions_table, write_predictions
+from sslgraph.io.table import Table
+from sslgraph.jobs.config import Config, load_job
+from sslgraph.jobs.journal import Journal, keeping_journal
+from sslgraph.jobs.report import render_report
+from sslgraph.jobs.schema import Job
+from sslgraph.jobs.scoring import check_truth, score
+from sslgraph.jobs.summary import summarize
+
+
+@dataclass(frozen=True)
+class Fitted:
+    data: Dataset
+    steps: list[Any]
+    X: Matrix
+    estimator: Any
+
+
+def run(config: Config, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Run the job in a YAML file or a mapping, write its results, and return its summary.
+
+    `overrides` has dotted keys, as in `{"model.n_neighbors": 15}`.
+    """
+    job = load_job(config, overrides)
+    check_outputs(
+        output_paths(job).values(),
+        job.inputs if isinstance(config, Mapping) else [*job.inputs, Path(os.fspath(config))],
+    )
+    with keeping_journal() as journal, threads(job.model.n_jobs):
+        with stage("read"):
+            data = load_dataset(job.data, job.model.unlabeled, job.model.random_state, job.output.input_columns)
+            check_truth(data)
+        with stage("features"):
+            steps, X = make_features(job, data)
+        with journal.rest_as("fit"):
+            estimator = make_estimator(job, data, steps).fit(X, data.y)
+        with stage("score"):
+            scores = score(estimator, X, data.y, data.truth)
+        return write_results(job, Fitted(data, steps, X, estimator), scores, journal)
+
+
+def output_paths(job: Job) -> dict[str, Path]:
+    output = job.output
+    names = {
+        "predictions": f"predictions.{output.format}",
+        "model": "model.sslg",
+        "report": "report.html",
+        "summary": "summary.json",
+    }
+    return {kind: output.folder / name for kind, name in names.items() if getattr(output, kind, True)}
+
+
+def make_features(job: Job, data: Dataset) -> tuple[list[Any], Matrix]:
+    """The fitted feature steps, and their result."""
+    options, method = job.features, METHODS[job.model.method]
+    steps: list[Any] = []
+    X, n_axes = data.features, options.reduce
+    if isinstance(X, Table):
+        steps.append(TableFeatures(columns=options.columns, scale=options.scale, counts=method.takes_counts))
+        X = steps[0].fit_transform(X, data.y)
+        n_axes = n_axes or (method.text_axes if steps[0].has_text else None)
+    elif options.columns:
+        raise InputError(f"features.columns is for tables, but the data is {data.rows.format}.")
+    if n_axes and method.takes_counts:
+        raise InputError(f"features.reduce gives negative features, which {job.model.method} cannot take.")
+    if n_axes or options.normalize:
+        if data.rows.is_graph:
+            raise InputError("features.reduce and features.normalize are for features, but the data is a graph.")
+        steps.append(Projection(n_axes=n_axes, unit_rows=options.normalize, random_state=job.model.random_state))
+        X = steps[-1].fit_transform(X)
+    return steps, X
+
+
+def make_estimator(job: Job, data: Dataset, steps: list[Any]) -> Any:
+    """The config's parameters, over defaults that suit the data."""
+    method = METHODS[job.model.method]
+    defaults = {}
+    if data.rows.is_graph:
+        if not method.takes_graph:
+            raise InputError(f"The data is a graph, but {job.model.method} needs features. Choose a graph method.")
+        defaults["affinity"] = "precomputed"
+    elif "metric" in type(job.model).model_fields and any(getattr(step, "has_text", False) for step in steps):
+        defaults["metric"] = "cosine"
+    return method.estimator(**defaults | job.parameters | {"unlabeled": data.marker})
+
+
+def write_results(job: Job, fitted: Fitted, scores: dict[str, Any] | None, journal: Journal) -> dict[str, Any]:
+    """Write all files or none. The summary takes its place last."""
+    paths, output = output_paths(job), job.output
+    estimator, rows = fitted.estimator, fitted.data.rows
+    with replacing() as draft:
+        with stage("write"):
+            confidence = estimator.top_labels(1)[1][:, 0]
+            table = predictions_table(
+                rows.id_table(),
+                estimator.classes_,
+                estimator.transduction_,
+                confidence,
+                np.where(estimator.labeled_, 0, np.where(estimator.reached_, 1, 2)),
+                estimator.label_distributions_ if output.probabilities else None,
+                rows.content if output.input_columns and isinstance(rows.content, Table) else None,
+            )
+            write_predictions(table, draft(paths["predictions"]), output.format)
+            if output.model:
+                write_model(assemble(fitted.steps, estimator), draft(paths["model"]), _origin(fitted.data))
+        summary = summarize(job, fitted.data, fitted.steps, estimator, scores) | journal.entries()
+        summary["outputs"] = {kind: str(path) for kind, path in paths.items()}
+        if output.report:
+            with stage("report"):
+                page = render_report(summary, estimator, fitted.X, confidence)
+                draft(paths["report"]).write_text(page, encoding="utf-8")
+        summary |= journal.entries()
+        draft(paths["summary"]).write_text(json.dumps(summary, indent=1, ensure_ascii=False), encoding="utf-8")
+    return summary
+
+
+def _origin(data: Dataset) -> Origin:
+    rows = data.rows
+    id_column = None if rows.ids is None else rows.ids.column_names[0]
+    numbered = None
+    if rows.details.get("header") is False:
+        numbered = [name for name in rows.content.names if name in data.features.names or name == id_column]
+    return Origin(id_column, rows.details.get("first_index"), numbered)
