@@ -30,6 +30,7 @@ from sslgraph.mixture.selection import fit_best
 from sslgraph.mixture.start import FamilyMaker, Setting, first_mixture
 
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Tolerance = Annotated[NonNegative, Field(description="EM stops when a step gains less log-likelihood a row than this.")]
 _GUESS_RANGE = 0.1
 """How far apart the logits of an unreached row are, at most."""
 _Trials = list[dict[str, str | bool | int | float | None]]
@@ -48,12 +49,10 @@ class MixtureClassifier(SemiSupervisedClassifier):
     class_prior: ClassPrior = None
     batch_size: Annotated[
         Literal["auto"] | Count | None,
-        Field(description="Rows in each of EM's first steps. Later batches grow. None makes every step a full pass."),
+        Field(description="Rows in each of EM's first steps; batches then grow. None makes each a full pass."),
     ] = "auto"
     max_iter: Annotated[Count, Field(description="The most EM steps to take.")] = 300
-    tol: Annotated[
-        NonNegative, Field(description="EM stops when a step gains less log-likelihood than this for each row.")
-    ] = 1e-3
+    tol: Tolerance = 1e-3
 
     _form_name: ClassVar[str]
     """The parameter that is chosen along with the weight."""

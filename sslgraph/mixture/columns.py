@@ -21,6 +21,7 @@ class Columns:
     """Positive. A constant column takes the mean of the others'."""
     tails: np.ndarray
     """Kurtosis over a Gaussian's, and at least 1. It is large for a column that is rarely set."""
+    two_valued: np.ndarray
     constant: np.ndarray
 
     @classmethod
@@ -34,12 +35,14 @@ class Columns:
         constant = variance == 0
         variance[constant] = 1 if constant.all() else variance[~constant].mean()
 
-        def fourth_powers(X: Matrix, codes: np.ndarray) -> np.ndarray:
-            return _fourth_powers(X[codes != IGNORED], mean, variance)
+        def powers(X: Matrix, codes: np.ndarray) -> np.ndarray:
+            return _standard_powers(X[codes != IGNORED], mean, np.sqrt(variance))
 
-        kurtosis = sum(stream(fourth_powers, sample, block_rows(rows.X, 1), mean.nbytes)) / np.float64(sample.size)
-        unseen = np.where(flat & ~constant, sample.size, 0)  # rarer than one row of the sample
-        return cls(mean, variance, np.maximum(np.maximum(kurtosis, unseen) / 3, 1), constant)
+        sums = np.asarray(sum(stream(powers, sample, block_rows(rows.X, 1), 3 * mean.nbytes)))
+        skewness, kurtosis = sums[1:] / sums[0]
+        unseen = flat & ~constant  # set more rarely than once in the sample
+        two_valued = unseen | (kurtosis - np.square(skewness) < 1.001)  # Pearson's bound, which only those attain
+        return cls(mean, variance, np.maximum(np.where(unseen, sample.size, kurtosis) / 3, 1), two_valued, constant)
 
 
 def _mean_and_variance(X: Matrix, batch: Batch, pivot: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -57,10 +60,14 @@ def _mean_and_variance(X: Matrix, batch: Batch, pivot: np.ndarray) -> tuple[np.n
     return pivot + sums / n_rows, np.maximum(variance, 0)
 
 
-def _fourth_powers(X: Matrix, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+def _standard_powers(X: Matrix, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+    """(3, d) sums of the standard scores' powers 0, 3 and 4."""
     if isinstance(X, np.ndarray):
-        squares = np.square(X - mean) / variance
-        return np.einsum("ij,ij->j", squares, squares)
-    stored = np.square(np.square(X.data - mean[X.indices]) / variance[X.indices])
-    n_zeros = X.shape[0] - np.bincount(X.indices, minlength=len(mean))
-    return np.bincount(X.indices, stored, len(mean)) + n_zeros * np.square(np.square(mean) / variance)
+        scores = (X - mean) / deviation
+        squares = np.square(scores)
+        sums = [np.einsum("ij,ij->j", squares, factor) for factor in (scores, squares)]
+    else:
+        stored, d = (X.data - mean[X.indices]) / deviation[X.indices], len(mean)
+        n_zeros = X.shape[0] - np.bincount(X.indices, minlength=d)
+        sums = [np.bincount(X.indices, stored**power, d) + n_zeros * (-mean / deviation) ** power for power in (3, 4)]
+    return np.array([np.full_like(mean, X.shape[0]), *sums])

@@ -16,7 +16,7 @@ from sslgraph.core.features import Matrix
 from sslgraph.core.parameters import Count, Positive, check_parameters
 from sslgraph.core.state import State
 from sslgraph.learning.labels import UNLABELED
-from sslgraph.mixture.base import MixtureClassifier, NonNegative
+from sslgraph.mixture.base import MixtureClassifier, NonNegative, Tolerance
 from sslgraph.mixture.candidates import covariance_values, gaussian_pairs, row_total_grid
 from sslgraph.mixture.columns import Columns
 from sslgraph.mixture.gaussian import GaussianFamily, Gaussians
@@ -118,6 +118,7 @@ class SemiSupervisedNB(MixtureClassifier):
             "`auto` chooses by held-out labels."
         ),
     ] = "auto"
+    tol: Tolerance = 1e-2
 
     _form_name = "row_total"
     _unreached_reason = "are all zeros"

@@ -16,8 +16,8 @@ from sslgraph.mixture.passes import Rows, block_rows, count, stream
 MAX_RANK = 256
 _RESIDUAL_VALUES = 1 << 22
 _SMOOTHING_ROWS = 0.5
-_TAIL_POWER = 0.4
-"""Heavy-tailed columns, such as rarely set flags, are noisier than their variance says, and are trusted less."""
+_TAIL_POWER, _FLAG_POWER = 0.35, 0.8
+"""Heavy-tailed columns, and rarely set flags most of all, are noisier than their variance says, and trusted less."""
 _PER_CLASS = 0.75
 _MOST_ROWS_PER_COLUMN = 10
 _LEAST_SHARE = 1e-9
@@ -65,7 +65,8 @@ class Shrinkage:
             within_share = np.clip((scatter / columns.variance)[~columns.constant].mean() / self._freedom, 1e-6, 1)
         cautious = within_share * columns.variance * columns.tails
         smoothed = (scatter + _SMOOTHING_ROWS * cautious) / (self._freedom + _SMOOTHING_ROWS)
-        return np.where(columns.constant, cautious, smoothed * columns.tails**_TAIL_POWER)
+        distrust = columns.tails ** np.where(columns.two_valued, _FLAG_POWER, _TAIL_POWER)
+        return np.where(columns.constant, within_share * columns.variance, smoothed * distrust)
 
     @cached_property
     def _pooled_pseudo_rows(self) -> float:

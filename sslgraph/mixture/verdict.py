@@ -15,7 +15,9 @@ from sslgraph.mixture.start import Setting
 # Leads, in standard errors.
 CLEAR_LEAD = 2.4
 _TO_OUTWEIGH_LIKELIHOOD = 1.5
-_TO_REPLACE_SAFE = 0.9
+_TO_REPLACE_SAFE = 0.8
+_FEW_ROWS = 15
+"""With this many held-out rows the lead to replace the safe setting doubles, since its standard error is a guess."""
 
 _NEARLY_PERFECT = 0.02
 """An error rate that leaves no room to show a lead."""
@@ -72,9 +74,10 @@ def winner(finalists: list[Trial], safe: Trial, needs_class_sizes: bool) -> Tria
     losses = {trial: trial.losses() for trial in finalists}
     credible = [trial for trial in finalists if trial.is_credible()]
     least = min(losses.values(), key=lambda rows: rows.sum())
+    needed = _TO_REPLACE_SAFE * (1 + _FEW_ROWS / len(least))
 
     def earns_place(trial: Trial) -> bool:
-        if trial is safe or safe not in losses or lead(losses[trial], losses[safe]) >= _TO_REPLACE_SAFE:
+        if trial is safe or safe not in losses or lead(losses[trial], losses[safe]) >= needed:
             return True
         learns_sizes = needs_class_sizes and trial.setting.unlabeled_weight > 0
         return trial in credible and (learns_sizes or bool(trial.wrong.mean() <= _NEARLY_PERFECT))
