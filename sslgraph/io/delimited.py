@@ -160,7 +160,7 @@ def _read_regular(data: Bytes, delimiter: str, quotes: bool, layout: Layout, flo
         pa.BufferReader(data),
         pyarrow.csv.ReadOptions(skip_rows=layout.first_line - 1, column_names=layout.names, block_size=1 << 22),
         pyarrow.csv.ParseOptions(
-            delimiter,
+            delimiter=delimiter,
             quote_char=quotes and '"',
             newlines_in_values=quotes and not _well_quoted(data, delimiter, line_breaks=False),
         ),

@@ -78,14 +78,14 @@ class Category(_Encoder):
         codes, texts = distinct(column)
         counts: Counter[str] = Counter()
         for text, count in zip(texts, np.bincount(codes).tolist(), strict=True):
-            counts[fold(text)] += count
+            counts[_category(text)] += count
         commonest = sorted(counts, key=lambda value: (-counts[value], value))[:MAX_CATEGORIES]
         return cls(name=name, values=sorted(commonest))
 
     def encode(self, table: Table, name: str, counts: bool) -> sp.csr_array:
         codes, texts = distinct(table[name])
         positions = {value: position for position, value in enumerate(self.values)}
-        return _one_hot(np.array([positions.get(fold(text), -1) for text in texts])[codes], len(self.values))
+        return _one_hot(np.array([positions.get(_category(text), -1) for text in texts])[codes], len(self.values))
 
 
 class Text(_Encoder):
@@ -106,7 +106,7 @@ class Text(_Encoder):
     @classmethod
     def fit(cls, name: str, column: pa.ChunkedArray) -> Self | None:
         """None if no term occurs in two texts."""
-        texts = distinct(column)[1]
+        texts = list(dict.fromkeys(map(fold, distinct(column)[1])))
         unit: Literal["words", "letters"] = (
             "words" if any(" " in text.strip() or not text.isascii() for text in texts[:100]) else "letters"
         )
@@ -192,6 +192,10 @@ def vectors(column: pa.ChunkedArray, name: str, length: int | None = None) -> np
     X = np.full((len(column), length), np.nan, np.float32)
     X[lengths > 0] = values.reshape(np.count_nonzero(lengths), length)
     return X
+
+
+def _category(text: str) -> str:
+    return fold(text).removesuffix(".")
 
 
 def _one_hot(positions: np.ndarray, width: int) -> sp.csr_array:

@@ -19,7 +19,7 @@ from sslgraph.io.source import reading, warn
 from sslgraph.io.table import Table, is_id_name, listing
 
 _MARKERS = (*PLACEHOLDERS, "unknown", "unlabeled", "unlabelled")
-_LABEL_NAMES = ("label", "labels", "class", "y")
+_LABEL_NAMES = ("label", "labels", "class")
 _ID_NAMES = ("id", "row", "node")
 
 
@@ -93,6 +93,8 @@ def settle_spellings(labels: pa.Array, merge: bool, marker: Any) -> Spellings:
                 f"The labels {listing(spellings)} are one class, {name!r}. "
                 "Set `merge_spellings` to false to keep them apart."
             )
+    if twins := [names[key] for key in names if key.endswith(".") and key[:-1] in names]:
+        warn(f"The labels {twins[0]!r} and {twins[0][:-1]!r} are taken as two classes. Are they one?")
     integers = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in names.values())
     values: dict[str, Any] = {key: int(name) if integers else name for key, name in names.items()}
     return Spellings(values if marker is None else values | {_key(str(marker), merge): None}, merged, merge)
@@ -105,7 +107,7 @@ def read_labels(file: LabelFile, id_name: str | None, label_name: str | None, n_
     id_names = [name for name in (file.id_column, id_name, *_ID_NAMES) if name]
     label_names = [name for name in (file.label_column, label_name, *_LABEL_NAMES) if name]
     table = read_table(file.path, file, id_names + label_names, verbatim=True)
-    if len(table.names) == 1:  # here an empty line is an unlabeled row
+    if len(table.names) == 1 and not is_id_name(table.names[0]):  # here an empty line is an unlabeled row
         labels = label_text(read_table(file.path, file, label_names, verbatim=True, keep_blank=True).cells.column(0))
         if len(labels) == n_rows - 1 and table.details.get("header") and not any(map(table.match, label_names)):
             labels = pa.concat_arrays([pa.array(table.names, labels.type), labels])

@@ -58,12 +58,16 @@ def find_layout(top: list[Row], options: FileOptions, wanted: Collection[str], d
         named = not keys.isdisjoint(map(name_key, first)) or _is_header(line, first, body, bool(wanted) and not keys)
     width = max(len(first), _usual_width(body))
     if not named:
-        # Without a header, only a line that is too short to be a row can be a title.
-        line = next(line for line, cells in rows if len(cells) >= width - (width > 2) or cells is first)
         header, body = None, [first, *body]
-        line = line if options.skip_rows is not None or (line > top[0][0] and width > 1) else 1
+        # Without a header, a line is a title only if it has one cell, and that is all or an empty line follows.
+        above = [cells for _, cells in rows[:start]]
+        apart = start > 0 and (rows[start - 1][0] < line - 1 or all(len(cells) == 1 for cells in above))
+        if apart and all(is_blank(cells[1:]) for cells in above):
+            warn(f"The lines above line {line} are taken as a title. If they are rows, set `skip_rows` to 0.")
+        else:
+            line = (options.skip_rows or 0) + 1
     else:
-        if len(first) < width and all(len(cells) == len(first) + 1 and cells[-1].strip() for cells in body):
+        if len(first) + 1 == width and any(not is_blank(cells[width - 1 :]) for cells in body):
             first = ["", *first]  # R leaves the row names out of the header
         header, line = first, line + 1 + sum(cell.count("\n") for cell in first)
         if len(body) > 2 and _is_units(body[0], body[1:]):
@@ -136,13 +140,16 @@ def _usual_width(rows: list[list[str]]) -> int:
 
 
 def _below_titles(rows: list[list[str]], keys: set[str]) -> int:
-    """The first row that has a cell in most of the columns in use, or that names a wanted column."""
+    """The first row that has a cell in most of the columns in use, or that names a wanted column below emptier rows."""
     counts = Counter(column for cells in rows for column, cell in enumerate(cells) if cell.strip())
     used = sorted(column for column, count in counts.items() if 2 * count >= len(rows))
     needed = used[1:] or used  # the first may be an index with no name
     candidates = rows[:_TITLE_ROWS]
+    fullness = [sum(bool(cell.strip()) for cell in cells) for cells in candidates]
     for position, cells in enumerate(candidates):
-        if not keys.isdisjoint(map(name_key, cells)) and sum(bool(cell.strip()) for cell in cells) > len(used) // 2:
+        if not keys.isdisjoint(map(name_key, cells)) and fullness[position] > max(
+            [len(used) // 2, *fullness[:position]]
+        ):
             return position
     for position, cells in enumerate(candidates):
         if sum(column < len(cells) and bool(cells[column].strip()) for column in needed) >= 0.75 * len(needed):
@@ -180,6 +187,8 @@ def _is_header(line: int, first: list[str], body: list[list[str]], numbered: boo
 
 
 def _is_units(row: list[str], body: list[list[str]]) -> bool:
+    if {cell.strip() for cell in row} == {"", "-"}:
+        return True
     above = _above_values(row, body)
     return len(above) > 0 and not any(map(_is_value, row)) and not any(char.isdigit() for char in above[0][:1])
 

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import warnings
 from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
@@ -58,7 +59,7 @@ def _read_parquet(path: Path, options: FileOptions) -> Table:
 
 
 def _read_workbook(path: Path, options: FileOptions, wanted: Collection[str], keep_blank: bool) -> Table:
-    with open_bytes(path) as file:
+    with open_bytes(path) as file, warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         workbook = CalamineWorkbook.from_filelike(file)
     if options.sheet is not None and options.sheet not in workbook.sheet_names:
         raise InputError(f"it has no sheet {options.sheet!r}, only {listing(workbook.sheet_names)}.")

@@ -56,7 +56,7 @@ def guess_role(name: str, column: pa.ChunkedArray, decimal: str) -> Verdict:
 
 def find_leak(name: str, column: pa.ChunkedArray, labels: np.ndarray, labeled: np.ndarray) -> Verdict | None:
     """Why a column gives the labels away, if it does. The arguments cover a sample with both kinds of rows."""
-    if pa.types.is_nested(column.type) or labeled.all():
+    if pa.types.is_nested(column.type) or labeled.all() or not labeled.any():
         return None
     present = filled(column).is_valid().to_numpy()
     if present[~labeled].mean() < 0.02 and present[labeled].mean() > 0.5:

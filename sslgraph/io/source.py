@@ -102,7 +102,7 @@ def read_utf8(path: Path, encoding: str | None = None) -> tuple[Bytes, str]:
         # Numbers and English cells would only dilute the evidence.
         sample = data[:4096] if wide else b" ".join(cell[0] for cell in islice(_FOREIGN_CELL.finditer(data), 2000))
         encoding = chardet.detect(sample, prefer_superset=True, include_encodings=_ENCODINGS)["encoding"]
-        if encoding is None:
+        if encoding is None or (not wide and data.find(b"\0") >= 0):
             raise InputError("it is not text. Set `format`, or `encoding` if it is text after all.")
         if not wide:
             warn(f"{path.name} is not UTF-8, and was read as {encoding}. If letters look wrong, set `encoding`.")

@@ -63,6 +63,8 @@ class Table:
         hint = f"Did you mean {nearest[0]!r}?" if nearest else f"The columns are {listing(self.names)}."
         if reference.isdigit() or self.details.get("header") is False:
             hint += f" A column can be given by its number, from 1 to {len(self.names)}."
+        if self.details.get("header") and not nearest:
+            hint += " If that is not the header, set `skip_rows` or `header`."
         raise InputError(f"There is no column {reference!r} for {purpose}. {hint}")
 
 

@@ -43,6 +43,7 @@ def load_job(config: Config, overrides: Mapping[str, Any] | None = None) -> Job:
         values, places[key] = _with_value(values, key, value), ""
     values = {key: value for key, value in values.items() if value is not None or key not in Job.model_fields}
 
+    values.setdefault("output", {})  # so that the default folder is relative to the config too
     section = values.get("model")
     method = section.get("method", DEFAULT_METHOD) if isinstance(section, Mapping) else DEFAULT_METHOD
     if not isinstance(method, str) or method not in METHODS:

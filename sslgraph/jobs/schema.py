@@ -37,8 +37,8 @@ class Job(Section):
     features: FeatureOptions = Field(default_factory=FeatureOptions)
     model: Any = Field(default_factory=dict)
     output: Annotated[OutputOptions, BeforeValidator(_folder_alone, json_schema_input_type=OutputOptions | str)] = (
-        Field(default="results")
-    )  # type: ignore[assignment]
+        Field(default_factory=OutputOptions)
+    )
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
