@@ -1,0 +1,1 @@
+"""The transductive SVM: kernels, the solver for fixed labels, the search over labels, and the estimator."""

@@ -1,0 +1,172 @@
+"""The linear SVM for fixed labels, one class against the rest in each column, by Newton's method.
+
+Each step solves the Newton system roughly with conjugate gradient, over the rows inside the margin, and then searches
+the line exactly (Keerthi and DeCoste 2005). The hinge takes the same steps on its augmented Lagrangian.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sslgraph.core.executor import map_blocks
+from sslgraph.linalg.blocks import BLOCK_ROWS, aligned_zeros, width_of
+from sslgraph.linalg.cg import ConjugateGradient
+from sslgraph.linalg.products import FeatureProducts, padded_width
+from sslgraph.svm import kernels
+from sslgraph.svm.spread import Spread
+
+_CG_TOLERANCE = 0.2
+_CG_STEPS = 50
+_LINE_TOLERANCE = 1e-3
+_LINE_STEPS = 30
+_STIFFNESS = 2.0
+_MAX_STIFFNESS = 1e3
+
+
+class Machines:
+    """The SVMs of a run of `classes`. They keep their weights when labels and costs change, as a warm start."""
+
+    def __init__(self, products: FeatureProducts, spread: Spread, classes: range, squared: bool) -> None:
+        self._products, self._spread, self.classes, self._squared = products, spread, classes, squared
+        self._width = padded_width(len(classes))
+        self.weights = aligned_zeros((products.n_features, self._width), np.float64)
+        self.intercepts = np.zeros(self._width)
+        self.outputs = np.zeros((len(products), self._width))
+        self._multipliers = np.zeros((0 if squared else len(products), self._width))
+        self._stiffness = _STIFFNESS
+
+    def widen(self, products: FeatureProducts, present: np.ndarray) -> None:
+        """Go on with more rows, among which the `present` ones are those so far."""
+        self._products, self.outputs = products, products.times(self.weights, self.intercepts)
+        if not self._squared:
+            multipliers = np.zeros(self.outputs.shape)
+            multipliers[present] = self._multipliers
+            self._multipliers = multipliers
+
+    def objective(self, labels: np.ndarray, costs: np.ndarray) -> float:
+        losses = _sum_blocks(kernels.sum_losses, self.outputs, self._targets(labels, costs), self._squared)
+        return float(losses.sum() + _sum_blocks(kernels.dot_columns, self.weights, self.weights).sum() / 2)
+
+    def improve(self, labels: np.ndarray, costs: np.ndarray) -> float:
+        """Take one step. Returns about how far the objective was above its minimum.
+
+        The squared hinge always falls. The hinge may rise for some steps, since they descend its Lagrangian.
+        """
+        targets = self._targets(labels, costs)
+        if self._squared:
+            return self._newton_step(targets, (self._multipliers, _STIFFNESS, np.inf))
+        spring = self._multipliers, self._stiffness, 1.0
+        gain = self._newton_step(targets, spring)
+        gap = float(_sum_blocks(kernels.update_multipliers, self.outputs, targets, spring).sum())
+        # A stiffer spring closes the gap sooner, but makes Newton's method slower.
+        if gain < gap / 10:
+            self._stiffness = min(2 * self._stiffness, _MAX_STIFFNESS)
+        elif gain > gap:
+            self._stiffness = max(self._stiffness / 2, _STIFFNESS)
+        return gain + gap
+
+    def save(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.weights.copy(), self.intercepts.copy()
+
+    def restore(self, saved: tuple[np.ndarray, np.ndarray]) -> None:
+        self.weights[:], self.intercepts[:] = saved
+        self._products.times(self.weights, self.intercepts, out=self.outputs)
+
+    def _newton_step(self, targets: kernels.Targets, spring: kernels.Spring) -> float:
+        """Returns how much the smooth objective fell."""
+        direction, shift = self._newton_direction(targets, spring)
+        changes = self._products.times(direction, shift)
+        steps, gain = self._search_line(direction, changes, targets, spring)
+        for values, change in ((self.weights, direction), (self.outputs, changes)):
+            map_blocks(kernels.add_multiple, len(values), BLOCK_ROWS, values, change, steps)
+        self.intercepts += steps * shift
+        return gain
+
+    def _newton_direction(self, targets: kernels.Targets, spring: kernels.Spring) -> tuple[np.ndarray, np.ndarray]:
+        slopes, curvatures = np.zeros((2, *self.outputs.shape))
+        pulling = np.empty(len(slopes), bool)
+        curvature, _ = _sum_blocks(kernels.differentiate, self.outputs, targets, spring, slopes, curvatures, pulling)
+        rows = np.flatnonzero(pulling)
+        active = self._products.take(rows)
+        if len(rows) < len(slopes):
+            slopes, curvatures = slopes.take(rows, axis=0), curvatures.take(rows, axis=0)
+        system = _NewtonSystem(active, curvatures, self._spread, curvature, targets[1].max())
+        return system.solve(self.weights, active.transposed_times(slopes))
+
+    def _search_line(
+        self, direction: np.ndarray, changes: np.ndarray, targets: kernels.Targets, spring: kernels.Spring
+    ) -> tuple[np.ndarray, float]:
+        """The best step of each column, by Newton's method inside a shrinking bracket."""
+        penalty_slope, _ = _sum_blocks(kernels.dot_columns, self.weights, direction)
+        penalty_curvature, _ = _sum_blocks(kernels.dot_columns, direction, direction)
+
+        def derivatives(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            slope, curvature = _sum_blocks(kernels.differentiate_along, self.outputs, changes, steps, targets, spring)
+            return slope + penalty_slope + steps * penalty_curvature, curvature + penalty_curvature
+
+        low, high = np.zeros(self._width), np.full(self._width, np.inf)
+        descent = np.maximum(-derivatives(low)[0], 0)
+        steps = np.where(descent > 0, 1.0, 0)
+        for _ in range(_LINE_STEPS):
+            slope, curvature = derivatives(steps)
+            searching = (np.abs(slope) > _LINE_TOLERANCE * descent) & (descent > 0)
+            if not searching.any():
+                break
+            low, high = np.where(slope < 0, steps, low), np.where(slope > 0, steps, high)
+            newton = steps - np.divide(slope, curvature, out=np.zeros_like(slope), where=curvature > 0)
+            fallback = np.where(np.isinf(high), 2 * low, (low + high) / 2)
+            steps = np.where(searching, np.where((low < newton) & (newton < high), newton, fallback), steps)
+        else:
+            steps = np.where(searching, low, steps)
+        return steps, float(steps @ descent) / 2
+
+    def _targets(self, labels: np.ndarray, costs: np.ndarray) -> kernels.Targets:
+        return labels, costs, self.classes.start, len(self.classes)
+
+
+class _NewtonSystem:
+    """The Hessian in coordinates where the features are centered and its diagonal is about 1. The intercept is last."""
+
+    def __init__(
+        self, products: FeatureProducts, curvatures: np.ndarray, spread: Spread, total: np.ndarray, cost: float
+    ) -> None:
+        self._products, self._curvatures, self._mean = products, curvatures, spread.mean
+        self._scales = 1 / np.sqrt(1 + total * spread.variances[:, None])
+        # While no row is on the curved part of its loss, the intercept has no curvature, and borrows one row's.
+        self._idle = total == 0
+        self._intercept_scales = 1 / np.sqrt(total + self._idle * cost)
+        self._weights = aligned_zeros(self._scales.shape, np.float64)
+
+    def solve(self, weights: np.ndarray, back: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The Newton direction of the weights and of the intercepts. `back` is the loss's gradient."""
+        solver = ConjugateGradient(*back.shape, np.float64)
+        self._scale(weights, back, solver.residual)
+        solver.residual *= -1
+        goal = _CG_TOLERANCE * np.sqrt(_sum_blocks(kernels.dot_columns, solver.residual, solver.residual)[0])
+        solver.solve(self._step, goal, _CG_STEPS)
+        return self._unscale(solver.solution)
+
+    def _step(self, residual: np.ndarray, z: np.ndarray, image: np.ndarray) -> None:
+        z[:] = residual
+        weights, shift = self._unscale(z)
+        self._scale(weights, self._products.gram_times(weights, shift, self._curvatures), image)
+        image[-1, : len(shift)] += self._idle * z[-1, : len(shift)]
+
+    def _unscale(self, scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        width = width_of(self._scales)
+        at_mean, _ = _sum_blocks(kernels.unscale, self._weights, scaled, self._scales, self._mean, width)
+        return self._weights, scaled[-1, : len(width)] * self._intercept_scales - at_mean
+
+    def _scale(self, weights: np.ndarray, back: np.ndarray, scaled: np.ndarray) -> None:
+        width = width_of(self._scales)
+        arguments = weights, back, self._scales, self._mean, width, scaled
+        map_blocks(kernels.scale_derivative, len(weights), BLOCK_ROWS, *arguments)
+        scaled[-1, : len(width)] = back[-1] * self._intercept_scales
+
+
+def _sum_blocks(task: Callable[..., None], block: np.ndarray, *args: Any) -> np.ndarray:
+    """The two sums for each column that `task` takes over the rows of `block`."""
+    sums = np.zeros((len(block) // BLOCK_ROWS + 1, 2, block.shape[1]))
+    map_blocks(task, len(block), BLOCK_ROWS, block, *args, sums)
+    return sums.sum(axis=0)

@@ -1,0 +1,80 @@
+"""Where the rows lie and how far they spread, which sets the default costs and preconditions the solver."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from sslgraph.core.errors import InputError
+from sslgraph.core.executor import map_rows
+from sslgraph.core.features import Matrix
+from sslgraph.linalg.products import FeatureProducts
+
+_FAR = 10.0  # times the distance from the mean within which nine rows in ten lie
+_OTHER_UNITS = 20.0  # times the median column's range
+_BLOCK_VALUES = 1 << 18
+_MAX_PASSES = 4
+_MAX_RANGE = 1e60  # costs and curvatures hold its fourth power
+
+
+@dataclass(frozen=True)
+class Spread:
+    mean: np.ndarray
+    variances: np.ndarray
+    ranges: np.ndarray
+    near: np.ndarray
+    """False for the rows so far from the rest that the other fields leave them out."""
+
+
+def measure_spread(X: Matrix) -> Spread:
+    block_rows = max(1, X.shape[0] * max(_BLOCK_VALUES, 8 * X.shape[1]) // (X.size + X.shape[0]))
+    products, near = FeatureProducts(X), np.ones(X.shape[0], bool)
+    for passes_left in reversed(range(_MAX_PASSES)):
+        rows = np.flatnonzero(near)
+        mean = products.take(rows).transposed_times(np.ones((len(rows), 1)))[:-1, 0] / len(rows)
+        blocks = map_rows(_summarize, X if near.all() else X[rows], block_rows, mean)
+        by_row, by_column, lows, highs = zip(*blocks, strict=True)
+        distances, ranges = np.concatenate(by_row), np.max(highs, axis=0).astype(np.float64) - np.min(lows, axis=0)
+        if ranges.max() > _MAX_RANGE or 0 < ranges.max() < 1 / _MAX_RANGE:
+            raise InputError(
+                f"The widest column of X spans {ranges.max():.3g}, but the SVM's limits are {1 / _MAX_RANGE:g} "
+                f"and {_MAX_RANGE:g}. Rescale the features."
+            )
+        far = distances > _FAR**2 * np.quantile(distances, 0.9)
+        if not far.any() or not passes_left:
+            break
+        near[rows[far]] = False
+    return Spread(mean, (ranges > 0) * np.sum(by_column, axis=0) / len(rows), ranges, near)
+
+
+def even_out(X: Matrix, spread: Spread) -> tuple[Matrix, Spread, np.ndarray]:
+    """The features, their spread and each column's factor, once columns in very different units are made comparable.
+
+    One cost for all weights would otherwise leave no say to the columns with small units.
+    """
+    ranges = spread.ranges[spread.ranges > 0]
+    usual = np.quantile(ranges, 0.5, method="lower") if len(ranges) else 0
+    if spread.ranges.max() <= _OTHER_UNITS * usual:
+        return X, spread, np.ones(X.shape[1])
+    factors = usual / np.maximum(spread.ranges, usual)
+    scaled = X * factors if isinstance(X, np.ndarray) else X @ sp.diags_array(factors)
+    changes = {"mean": spread.mean * factors, "variances": spread.variances * np.square(factors)}
+    return scaled, replace(spread, ranges=spread.ranges * factors, **changes), factors
+
+
+def _summarize(X: Matrix, mean: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The squared deviations summed over each row and over each column, and each column's least and greatest value."""
+    if isinstance(X, np.ndarray):
+        deviations = X - mean
+        by_row, by_column = (np.einsum(f"ij,ij->{axis}", deviations, deviations) for axis in "ij")
+        return by_row, by_column, X.min(axis=0), X.max(axis=0)
+    columns = X.indices.astype(np.intp)
+    centers, n_zeros = mean[columns], X.shape[0] - np.bincount(columns, minlength=len(mean))
+    squares = np.square(X.data - centers)
+    beyond_zeros = sp.csr_array((squares - np.square(centers), X.indices, X.indptr), shape=X.shape).sum(axis=1)
+    by_column = np.bincount(columns, squares, len(mean)) + n_zeros * np.square(mean)
+    low = np.where(n_zeros > 0, 0, np.inf).astype(X.dtype)
+    high = -low
+    np.minimum.at(low, columns, X.data)
+    np.maximum.at(high, columns, X.data)
+    return np.maximum(beyond_zeros + np.square(mean).sum(), 0), by_column, low, high
