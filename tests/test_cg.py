@@ -28,7 +28,7 @@ def test_a_column_that_is_done_stops_moving():
     A = np.diag(np.arange(1.0, 31))
     cg = ConjugateGradient(30, 2, np.float64)
     cg.residual[:, :2] = 1
-    cg.solve(plain_step(A), np.array([1.0, 1e-9, 0, 0]), 100)
+    cg.solve(plain_step(A), np.array([1.0, 1e-9]), 100)
     loose, tight = np.linalg.norm(1 - A @ cg.solution[:, :2], axis=0)
     assert 0.1 < loose <= 1
     assert tight <= 1e-9

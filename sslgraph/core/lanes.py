@@ -117,6 +117,12 @@ def lowest_bit(typer: Any, bits: Any) -> Any:
 
 
 @intrinsic
+def n_bits(typer: Any, bits: Any) -> Any:
+    """The number of set bits."""
+    return bits(bits), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@intrinsic
 def prefetch(typer: Any, array: Any, index: Any) -> Any:
     """Start fetching the cache line of `array[index]`."""
 

@@ -66,16 +66,17 @@ def coarsen(system: System, aggregate_of: np.ndarray, aggregates: Groups) -> Sys
     """Pᵀ A P, where P copies an aggregate's value to its members. It is again a Laplacian plus a diagonal."""
     n_aggregates, dtype = len(aggregates.sizes), system.excess.dtype
     sizes, excess = np.empty(n_aggregates, np.int64), np.empty(n_aggregates)
-    edges_before = starts_of(np.diff(system.graph.indptr)[aggregates.members])[aggregates.starts]
+    # Each task writes where there is room for all its edges. The pages that stay untouched take no memory.
+    offsets = starts_of(np.diff(system.graph.indptr)[aggregates.members] + 1)[aggregates.starts]
+    spread = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], dtype)
 
     def merge(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        most = edges_before[stop] - edges_before[start] + 1
-        merged = np.empty(most, np.int32), np.empty(most, dtype)
+        merged = tuple(part[offsets[start] : offsets[stop]] for part in spread)
         sums = np.zeros(n_aggregates + 1)
         n_edges = _merge_rows(system, aggregate_of, aggregates, sums, merged, sizes, excess, start, stop)
-        return merged[0][:n_edges].copy(), merged[1][:n_edges].copy()
+        return merged[0][:n_edges], merged[1][:n_edges]
 
-    parts = map_blocks(merge, n_aggregates, max(_BLOCK_AGGREGATES, n_aggregates // 64)) or [merge(0, 0)]
+    parts = map_blocks(merge, n_aggregates, max(_BLOCK_AGGREGATES, n_aggregates // 64)) or [spread]
     indices, weights = (np.concatenate(part) for part in zip(*parts, strict=True))
     return System.of(Adjacency(starts_of(sizes), indices, weights), excess, True, dtype)
 

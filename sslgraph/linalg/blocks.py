@@ -10,11 +10,12 @@ from sslgraph.core.lanes import LANES, Width
 BLOCK_ROWS = 16_384
 """Rows in one task of a pass over a block."""
 _CACHE_LINE = 64
+_WIDTHS = 2, 4, 6, 8, 10, 12, LANES
 
 
 def new_block(n_rows: int, n_columns: int, dtype: Any = np.float32) -> np.ndarray:
-    """Zeros for up to `LANES` columns, padded to a multiple of 4, so that few widths need compiling."""
-    return aligned_zeros((n_rows, -(-n_columns // 4) * 4), dtype)
+    """Zeros for up to `LANES` columns, padded to a width that takes one or two vector loads."""
+    return aligned_zeros((n_rows, next(width for width in _WIDTHS if width >= n_columns)), dtype)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:

@@ -42,7 +42,7 @@ class ConjugateGradient:
             curvature[~active] = np.inf
             sizes = np.stack([z_r / curvature, beta * active]).astype(r.dtype)
             vectors = x, r, self._direction, self._image, z, z_image
-            (squared_norms,) = self._sum(_advance, 1, *vectors, sizes, float(iteration > 1), width)
+            (squared_norms,) = self._sum(_advance, 1, *vectors, sizes, iteration > 1, width)
             active &= squared_norms > np.square(goal)
             if not active.any():
                 break
@@ -88,7 +88,7 @@ def _advance(
     z: np.ndarray,
     z_image: np.ndarray,
     sizes: np.ndarray,
-    keep_x: float,
+    continues: bool,
     width: Width,
     sums: np.ndarray,
     start: int,
@@ -104,7 +104,7 @@ def _advance(
         store(direction, at, new_direction)
         store(image, at, new_image)
         store(r, at, residual)
-        store(x, at, keep_x * load(x, at, width) + alpha * new_direction)
+        store(x, at, load(x, at, width) * continues + alpha * new_direction)
         precise = zeros(sums, width) + residual
         squared_norms += precise * precise
     store(sums, (start // BLOCK_ROWS, 0, 0), squared_norms)

@@ -5,6 +5,7 @@ aggregates, by a step or two of the same preconditioned CG. So the iteration cou
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -25,7 +26,8 @@ class Level:
     system: System
     aggregate_of: np.ndarray
     aggregates: Groups
-    coarse_steps: int
+    visits_twice: bool
+    """Whether the next level gets two steps of CG, or one plain cycle."""
 
 
 class Hierarchy:
@@ -42,7 +44,7 @@ class Hierarchy:
             twice = _SHRINKAGE_FOR_TWO_STEPS * len(coarse.graph.indices) < edges_when_last_doubled
             if twice:
                 edges_when_last_doubled = len(coarse.graph.indices)
-            self.levels.append(Level(system, aggregate_of, aggregates, 1 + twice))
+            self.levels.append(Level(system, aggregate_of, aggregates, twice))
             if coarse.graph.n_nodes <= _DIRECT_NODES:
                 self.inverse = _pseudo_inverse(coarse)
                 return
@@ -58,20 +60,32 @@ class Cycle:
         self._coarse = [ConjugateGradient(len(level.aggregates.sizes), n_columns, dtype) for level in hierarchy.levels]
 
     def step(self, residual: np.ndarray, z: np.ndarray, image: np.ndarray, depth: int = 0) -> None:
+        self._precondition(residual, z, image, depth)
+        system = self._hierarchy.levels[depth].system
+        map_blocks(multiply, len(z), _task_rows(system), system, z, image, width_of(z))
+
+    def _precondition(self, residual: np.ndarray, z: np.ndarray, x: np.ndarray, depth: int) -> None:
+        """`x` is scratch space."""
         level, coarse, width = self._hierarchy.levels[depth], self._coarse[depth], width_of(z)
         system, n_nodes = level.system, len(z)
-        task_rows = min(BLOCK_ROWS, 1 + _TASK_EDGES * n_nodes // (1 + len(system.graph.indices)))
-        x = image  # free until the last pass
         map_blocks(relax_from_zero, n_nodes, BLOCK_ROWS, system, residual, x, width)
-        map_blocks(multiply, n_nodes, task_rows, system, x, z, width)
+        map_blocks(multiply, n_nodes, _task_rows(system), system, x, z, width)
         map_blocks(restrict, len(coarse.residual), BLOCK_ROWS, residual, z, level.aggregates, coarse.residual, width)
+        correction = coarse.solution
         if depth + 1 == len(self._coarse):
-            coarse.solution[:] = self._hierarchy.inverse @ coarse.residual
-        else:
-            coarse.solve(lambda r, z, image: self.step(r, z, image, depth + 1), 0, level.coarse_steps)
-        map_blocks(prolong, n_nodes, BLOCK_ROWS, coarse.solution, level.aggregate_of, x, width)
-        map_blocks(relax, n_nodes, task_rows, system, residual, x, z, width)
-        map_blocks(multiply, n_nodes, task_rows, system, z, image, width)
+            correction[:] = self._hierarchy.inverse @ coarse.residual
+        elif level.visits_twice:
+            coarse.solve(partial(self.step, depth=depth + 1), 0, 2)
+        else:  # z is idle and has room for both, since every aggregate has two members. Unused buffers take no memory.
+            correction, scratch = z[: 2 * len(correction)].reshape(2, *correction.shape)
+            self._precondition(coarse.residual, correction, scratch, depth + 1)
+        map_blocks(prolong, n_nodes, BLOCK_ROWS, correction, level.aggregate_of, x, width)
+        map_blocks(relax, n_nodes, _task_rows(system), system, residual, x, z, width)
+
+
+def _task_rows(system: System) -> int:
+    """Coarse levels have long rows, and would otherwise be too few tasks to share."""
+    return min(BLOCK_ROWS, 1 + _TASK_EDGES * system.graph.n_nodes // (1 + len(system.graph.indices)))
 
 
 def _pseudo_inverse(system: System) -> np.ndarray:

@@ -65,7 +65,8 @@ class Solver:
         self._set_up(np.float32 if most < _FLOAT32_RANGE * least else np.float64)
 
     def solve(self, B: Any, tol: float, max_iter: int, guess: np.ndarray | None = None) -> Solution:
-        """`B` is (n, C), dense or CSR. Its rows at held nodes are ignored."""
+        """`B` is (n, C), dense or sparse. Its rows at held nodes are ignored."""
+        B = sp.csc_array(B) if sp.issparse(B) else B  # a few entries take no memory for each row
         solution, n_iter, residual = np.empty(B.shape), 0, 0.0
         for columns in column_groups(B.shape[1]):
             n_columns = columns.stop - columns.start

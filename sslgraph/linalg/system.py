@@ -38,7 +38,7 @@ def _row_product(system: System, x: np.ndarray, node: int, width: Width) -> Any:
     for edge in range(np.uint64(indptr[node]), np.uint64(indptr[node + 1])):
         ahead = node_ahead(indices, edge, 256)  # halves the time of a pass, which is all waiting for memory
         prefetch(x, (ahead, 0))
-        if len(width) * x.itemsize not in (16, 32, 64):
+        if len(width) * x.itemsize not in (8, 16, 32, 64):  # a row may straddle two cache lines
             prefetch(x, (ahead, len(width) - 1))
         product += (here - load(x, (indices[edge], 0), width)) * weights[edge]
     return product

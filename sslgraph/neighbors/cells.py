@@ -90,7 +90,7 @@ def plan_cells(
     while True:
         ranked, ranks = _rank_cells(cells, points, probe, choices, homes)
         reach = ranked.shape[1]
-        if reach == n_cells or probe.expected(ranks < reach).estimate >= 1 - (1 - recall) / 6:
+        if reach == n_cells or probe.expected(ranks < reach).estimate >= 1 - (1 - recall) / 4:
             break
         choices = cells.nearby(2 * reach)
 

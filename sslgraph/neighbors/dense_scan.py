@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sslgraph.core.jit import inline, kernel
-from sslgraph.core.lanes import HAS_AVX512, below, load, lowest_bit, prefetch, store
+from sslgraph.core.lanes import HAS_AVX512, below, least, load, lowest_bit, n_bits, prefetch, store
+from sslgraph.linalg.adjacency import node_ahead
 from sslgraph.linalg.blocks import aligned_zeros
 from sslgraph.neighbors.points import Points, dense_distance, fetch_row, scale_of
 from sslgraph.neighbors.shortlist import CANCELLED, LARGEST, ROUNDING, Shortlists, bound, offer
@@ -19,7 +20,9 @@ _TILE = 6
 _STRIP = 32 if HAS_AVX512 else 16
 _STRIP_WIDTH = (0,) * _STRIP
 _PANEL_VALUES = 100_000  # stays in the second-level cache
-_MAX_PANEL_ROWS = 1024
+_MAX_PANEL_ROWS = 512
+_ROWS_AHEAD = 16
+_TINY = np.finfo(np.float32).tiny
 _KEPT = np.float32(1 - ROUNDING)
 
 
@@ -30,16 +33,23 @@ class _Scratch(NamedTuple):
     tile: np.ndarray
     tile_norms: np.ndarray
     sums: np.ndarray
+    minima: np.ndarray
 
 
 def scratch_for(targets: Points) -> _Scratch:
     d = targets.X.shape[1]
     n_strips = max(1, min(_PANEL_VALUES // d, _MAX_PANEL_ROWS) // _STRIP)
-    shapes = (n_strips, d, _STRIP), (n_strips * _STRIP,), (_TILE, -(-d // 16) * 16), (_TILE,), (_TILE, _STRIP)
-    return _Scratch(np.zeros(d, targets.X.dtype), *map(aligned_zeros, shapes))
+    shapes = (
+        (n_strips, d, _STRIP),
+        (n_strips * _STRIP,),
+        (_TILE, -(-d // 16) * 16),
+        (_TILE,),
+        (_TILE, n_strips * _STRIP),
+    )
+    return _Scratch(np.zeros(d, targets.X.dtype), *map(aligned_zeros, shapes), aligned_zeros((_STRIP,)))
 
 
-@kernel
+@inline
 def _center(points: Any, row: int, scratch: _Scratch, slot: int) -> None:
     """Put a row, scaled and moved to the origin, in a slot of the tile."""
     X, scales = points
@@ -55,18 +65,24 @@ def _center(points: Any, row: int, scratch: _Scratch, slot: int) -> None:
 
 
 @kernel
-def _pack(targets: Any, members: np.ndarray, first: int, count: int, scratch: _Scratch) -> None:
+def _pack(targets: Any, members: np.ndarray, first: int, count: int, scratch: _Scratch) -> float:
+    """Returns the largest squared norm."""
     X, scales = targets
     for column in range(X.shape[1]):
         scratch.origin[column] = X[members[first], column] * scale_of(scales, members[first])
+    for place in range(min(count, _ROWS_AHEAD)):
+        fetch_row(X, members[first + place])
+    largest = np.float32(0)
     for place in range(count):
-        fetch_row(X, members[first + min(place + 8, count - 1)])
+        fetch_row(X, members[first + min(place + _ROWS_AHEAD, count - 1)])
         _center(targets, members[first + place], scratch, np.int64(0))
         for column in range(X.shape[1]):
             scratch.panel[place // _STRIP, column, place % _STRIP] = np.float32(-2) * scratch.tile[0, column]
         scratch.panel_norms[place] = _KEPT * scratch.tile_norms[0]  # low on purpose: rounding must hide no neighbor
+        largest = max(largest, scratch.tile_norms[0])
     for place in range(count, -(-count // _STRIP) * _STRIP):
         scratch.panel_norms[place] = np.inf
+    return largest
 
 
 @inline
@@ -82,12 +98,48 @@ def _multiply(scratch: _Scratch, strip: int) -> None:
         s3 += values * tile[3, column]
         s4 += values * tile[4, column]
         s5 += values * tile[5, column]
-    store(scratch.sums, (0, 0), s0)
-    store(scratch.sums, (1, 0), s1)
-    store(scratch.sums, (2, 0), s2)
-    store(scratch.sums, (3, 0), s3)
-    store(scratch.sums, (4, 0), s4)
-    store(scratch.sums, (5, 0), s5)
+    store(scratch.sums, (0, strip * _STRIP), s0)
+    store(scratch.sums, (1, strip * _STRIP), s1)
+    store(scratch.sums, (2, strip * _STRIP), s2)
+    store(scratch.sums, (3, strip * _STRIP), s3)
+    store(scratch.sums, (4, strip * _STRIP), s4)
+    store(scratch.sums, (5, strip * _STRIP), s5)
+
+
+@inline
+def _kth_least(values: Any, k: int, spare: np.ndarray) -> Any:
+    store(spare, 0, values)
+    kth = np.float32(-np.inf)
+    for lane in range(np.uint64(_STRIP)):
+        kth = max(kth, spare[lane] if n_bits(below(values, spare[lane])) < k else np.float32(-np.inf))
+    return kth
+
+
+@inline
+def _select(
+    pair: Any, lists: Shortlists, query: int, scratch: _Scratch, slot: int, n_strips: int, largest: float
+) -> None:
+    """Offer a query those targets of the panel that might belong in its list."""
+    queries, row, targets, members, first = pair
+    norm = scratch.tile_norms[slot]
+    limit = bound(lists, query) - _KEPT * norm
+    minima = load(scratch.sums, (slot, 0), _STRIP_WIDTH)
+    for strip in range(1, n_strips):
+        minima = least(minima, load(scratch.sums, (slot, strip * _STRIP), _STRIP_WIDTH))
+    if not below(minima, limit):
+        return
+    if limit == np.inf and lists.k <= _STRIP:  # k lanes hold a target this near, which spares an empty list most offers
+        limit = _kth_least(minima, lists.k, scratch.minima) + np.float32(4) * ROUNDING * (norm + largest) + _TINY
+    for strip in range(n_strips):
+        hits = below(load(scratch.sums, (slot, strip * _STRIP), _STRIP_WIDTH), limit)
+        while hits:
+            place = np.uint64(strip * _STRIP + lowest_bit(hits))
+            hits &= hits - 1
+            distance = scratch.sums[slot, place] + norm + ROUNDING * scratch.panel_norms[place]
+            if distance < CANCELLED * (norm + scratch.panel_norms[place]):
+                distance = np.float32(dense_distance(queries, row, targets, members[first + np.int64(place)]))
+            offer(lists, query, distance, first + np.int64(place))
+        limit = min(limit, bound(lists, query) - _KEPT * norm)
 
 
 @kernel
@@ -98,35 +150,28 @@ def scan(
     (members, member_starts), (visitors, visitor_starts) = groups, visits
     panel_rows = len(scratch.panel_norms)
     for group in range(len(member_starts) - 1):
-        last_visit = visitor_starts[group + 1] - 1
-        if last_visit < visitor_starts[group]:
+        if visitor_starts[group] == visitor_starts[group + 1]:
             continue
         for first in range(member_starts[group], member_starts[group + 1], panel_rows):
             count = min(panel_rows, member_starts[group + 1] - first)
-            _pack(targets, members, first, count, scratch)
-            for visit in range(visitor_starts[group], last_visit + 1, _TILE):
-                n_slots = min(_TILE, last_visit + 1 - visit)
+            n_strips, largest = -(-count // _STRIP), _pack(targets, members, first, count, scratch)
+            for visit in range(visitor_starts[group], visitor_starts[group + 1], _TILE):
+                n_slots = min(_TILE, visitor_starts[group + 1] - visit)
                 for slot in range(n_slots):
-                    upcoming = visitors[min(visit + _TILE + slot, last_visit)]
-                    fetch_row(queries[0], rows[upcoming])
-                    prefetch(lists.entries, (upcoming, 0))
-                    prefetch(lists.entries, (upcoming, lists.k - 1))
                     _center(queries, rows[visitors[visit + slot]], scratch, slot)
-                for strip in range(-(-count // _STRIP)):
-                    _multiply(scratch, strip)
-                    for slot in range(n_slots):
-                        query, norm = visitors[visit + slot], scratch.tile_norms[slot]
-                        sums = load(scratch.sums, (slot, 0), _STRIP_WIDTH)
-                        hits = below(sums, bound(lists, query) - _KEPT * norm)
-                        while hits:
-                            lane = lowest_bit(hits)
-                            place = strip * _STRIP + lane
-                            target_norm = scratch.panel_norms[place]
-                            distance = scratch.sums[slot, lane] + norm + ROUNDING * target_norm
-                            if distance < CANCELLED * (norm + target_norm):
-                                direct = dense_distance(queries, rows[query], targets, members[first + place])
-                                distance = np.float32(direct)
-                            offer(lists, query, distance, first + place)
-                            hits &= hits - 1
-                            if lists.k == 1:
-                                hits &= below(sums, bound(lists, query) - _KEPT * norm)
+                for step in range(
+                    max(n_strips, _TILE)
+                ):  # fetches go between the products, since a burst of them stalls
+                    if step < _TILE:
+                        upcoming = node_ahead(visitors, visit + step, 2 * _TILE)
+                        prefetch(rows, node_ahead(visitors, visit + step, 4 * _TILE))
+                        fetch_row(queries[0], rows[upcoming])
+                        prefetch(lists.entries, (upcoming, 0))
+                        prefetch(lists.entries, (upcoming, lists.k - 1))
+                    if step < n_strips:
+                        _multiply(scratch, step)
+                for slot in range(n_slots):
+                    query = visitors[visit + slot]
+                    _select(
+                        (queries, rows[query], targets, members, first), lists, query, scratch, slot, n_strips, largest
+                    )

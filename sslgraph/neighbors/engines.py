@@ -62,6 +62,8 @@ def search(points: Points, k: int, engine: str, recall: float, rng: np.random.Ge
         if reached.lower_bound >= recall:
             break
         index = _harder(index)
+    if isinstance(index, CellIndex):
+        index = replace(index, choices=None)  # only the search above needed them
     node_of_row = np.full(len(first), -1, np.int32)
     node_of_row[index.rows] = np.arange(len(rows))
     return Search(index, node_of_row[first], ids, distances, reached)

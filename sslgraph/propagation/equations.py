@@ -30,7 +30,7 @@ class Harmonic:
     def __init__(self, graph: Adjacency, seeds: Seeds, reweight: bool) -> None:
         self._seeds, factor = seeds, _LABEL_WEIGHT if reweight else 1.0
         to_seeds = graph.as_csr()[seeds.nodes].T.astype(np.float64)
-        self._sources = sp.csr_array(factor * to_seeds @ seeds.votes)
+        self._sources = sp.csc_array(factor * to_seeds @ seeds.votes)
         self._solver = Solver(graph, (factor - 1) * to_seeds.sum(axis=1), seeds.free, bounds=(0, 1))
 
     def solve(self, classes: slice, tol: float, max_iter: int, guess: np.ndarray | None) -> Solution:

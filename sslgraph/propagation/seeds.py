@@ -44,10 +44,10 @@ class Seeds:
         free[self.nodes] = False
         return free
 
-    def on_nodes(self, values: sp.csr_array | np.ndarray) -> sp.csr_array:
+    def on_nodes(self, values: sp.csr_array | np.ndarray) -> sp.csc_array:
         """One row for each labeled node, as a sparse matrix with one for every node."""
         values = sp.coo_array(values)
-        return sp.csr_array((values.data, (self.nodes[values.row], values.col)), (len(self.region), values.shape[1]))
+        return sp.csc_array((values.data, (self.nodes[values.row], values.col)), (len(self.region), values.shape[1]))
 
     def averaging(self, weights: np.ndarray) -> sp.csc_array:
         """The (regions, nodes) matrix that takes the weighted mean over each region."""
