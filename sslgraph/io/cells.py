@@ -118,9 +118,9 @@ def day_comes_first(column: pa.ChunkedArray) -> bool | None:
 
 def days(column: pa.ChunkedArray, name: str, day_first: bool | None) -> pa.ChunkedArray:
     """Days since 1970, with NaN where a cell holds no date."""
-    codes, texts = distinct(column) if not pa.types.is_timestamp(column.type) else (None, [])
-    if codes is None:
+    if pa.types.is_timestamp(column.type):
         return pa.chunked_array([_since_1970(pd.to_datetime(column.to_pandas(), utc=True))])
+    codes, texts = distinct(column)
     dates = pd.Series([text.strip() if is_date(text) else None for text in texts], dtype=object)
     ordered = dates.str.match(_DAY_AND_MONTH, na=False)
     if day_first is None and ordered.any():

@@ -16,7 +16,7 @@ from sslgraph.core.features import check_features
 from sslgraph.io.edges import read_edges
 from sslgraph.io.examples import make_example
 from sslgraph.io.ids import find_id_column, id_keys
-from sslgraph.io.labels import align, label_text, read_labels, settle_marker, settle_spellings
+from sslgraph.io.labels import LabelTable, align, label_text, read_labels, settle_marker, settle_spellings
 from sslgraph.io.matrices import read_matrix_market, read_npy, read_npz, read_svmlight
 from sslgraph.io.options import DataOptions, FileOptions, LabelFile
 from sslgraph.io.readers import TABLES, find_format, read_table
@@ -128,7 +128,7 @@ def load_dataset(
     y, y_true = spellings.apply(labels), None if truth is None else spellings.apply(truth)
     if options.keep_labels:
         y, y_true = _keep_some(y, options.keep_labels, seed), y if y_true is None else y_true
-    elif not pd.isna(y).any():
+    elif pc.index(labels, "").as_py() < 0:
         warn("Every row has a label, so there is nothing to infer. If some value means no label, set `unlabeled`.")
     return Dataset(rows, features, y, y_true, marker, spellings.merged)
 
@@ -152,7 +152,7 @@ def _joined_labels(file: LabelFile, rows: Rows, label_name: str | None, grow: bo
     found = read_labels(file, None if rows.ids is None else ids.column_names[0], label_name, len(rows))
     keys = id_keys(ids.column(0))
     if rows.format == "edges" and found.ids is None:  # nodes are positions in the array
-        found = type(found)(found.labels, id_keys(pa.array(np.arange(len(found.labels)))))
+        found = LabelTable(found.labels, id_keys(pa.array(np.arange(len(found.labels)))))
     if rows.format == "mtx" and found.ids is not None:  # the format counts from 1
         rows.ids = pa.table({"node": np.arange(1, len(rows) + 1)})
         keys = id_keys(rows.ids.column(0))

@@ -39,9 +39,8 @@ def read_delimited(
     if options.format == "edges":
         data = _without_comments(data)
     csv.field_size_limit(2**31 - 1)
-    delimiter = options.delimiter or _find_delimiter(
-        data, spaces=plain_suffix(path) not in (".csv", ".tsv") or options.format == "edges"
-    )
+    spaces = plain_suffix(path) not in (".csv", ".tsv") or options.format == "edges"
+    delimiter = options.delimiter or _find_delimiter(data, wanted, spaces)
     quotes = _quotes_enclose(data, delimiter) if options.quotes is None else options.quotes
     top = list(islice(_rows(data, delimiter, quotes), TOP_ROWS + (options.skip_rows or 0)))
     layout = find_layout(top, options, wanted, delimiter)
@@ -97,9 +96,11 @@ def _rows(data: Bytes, delimiter: str, quotes: bool) -> Iterator[Row]:
         ) from None
 
 
-def _find_delimiter(data: Bytes, spaces: bool) -> str:
+def _find_delimiter(data: Bytes, wanted: Collection[str], spaces: bool) -> str:
     """The one that gives the most rows the same number of cells."""
     lines = [line for line in islice(_lines(data), TOP_ROWS) if line.strip()]
+    if lines and name_key(lines[0]) in map(name_key, wanted):  # one column, whatever its texts hold
+        return "\t"
 
     def agreement(delimiter: str) -> float:
         widths = Counter(map(len, _reader(lines, delimiter, quotes=delimiter != "\t", strict=False)))

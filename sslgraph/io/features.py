@@ -152,7 +152,7 @@ def _standardized(encoders: list[Number], values: list[pa.ChunkedArray]) -> np.n
         for batch in columns.slice(start, stop - start).to_batches():
             block = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
             with np.errstate(over="ignore"):
-                scaled = ((block - centers) * factors).astype(np.float32)
+                scaled = np.multiply(block - centers, factors, out=np.empty(block.shape, np.float32))
             if not np.isfinite(block).all():
                 scaled[~np.isfinite(block)] = 0
             X[start : start + len(batch)] = scaled.clip(-limits, limits, out=scaled).T

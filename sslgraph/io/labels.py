@@ -73,6 +73,8 @@ def settle_marker(labels: pa.Array, unlabeled: Any, *, svmlight: bool = False) -
         if marker is not None:
             marker = int(marker) if marker in ("0", "-1") else texts[keys.index(marker)].strip()
     unmarked = np.array([key != "" and (marker is None or key != fold(str(marker))) for key in keys])
+    if marker is None and all(text == "" or keep for text, keep in zip(texts, unmarked, strict=True)):
+        return labels, None
     return pc.if_else(unmarked[codes], labels, pa.scalar("", labels.type)), marker
 
 

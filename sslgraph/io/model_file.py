@@ -26,6 +26,7 @@ VERSION = 1
 MAX_JSON_BYTES = 1 << 27
 _MANIFEST, _CHECKSUM = "model.json", "checksum"
 _STEPS: dict[str, Any] = {"table": TableFeatures, "projection": Projection}
+_STEP_NAMES = {kind: name for name, kind in _STEPS.items()}
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,9 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def assemble(steps: list[Any], estimator: Any) -> Any:
-    names = {kind: name for name, kind in _STEPS.items()}
-    return Pipeline([*((names[type(step)], step) for step in steps), ("model", estimator)]) if steps else estimator
+    return (
+        Pipeline([*((_STEP_NAMES[type(step)], step) for step in steps), ("model", estimator)]) if steps else estimator
+    )
 
 
 def take_apart(model: Any) -> tuple[list[Any], Any]:
@@ -62,15 +64,14 @@ def take_apart(model: Any) -> tuple[list[Any], Any]:
 
 def write_model(model: Any, path: Path, origin: Origin) -> None:
     steps, estimator = take_apart(model)
-    step_names = {kind: name for name, kind in _STEPS.items()}
     method = next((name for name, method in METHODS.items() if method.class_name == type(estimator).__name__), None)
-    if method is None or any(type(step) not in step_names for step in steps):
+    if method is None or any(type(step) not in _STEP_NAMES for step in steps):
         raise InputError(f"A model file holds sslgraph's own estimators and feature steps, not {model!r}.")
     arrays: dict[str, np.ndarray] = {}
     contents = {
         "parameters": {name: _plain(value) for name, value in estimator.get_params(deep=False).items()},
         "state": _without_arrays(estimator.export_state(), arrays),
-        "steps": {step_names[type(step)]: _without_arrays(step.export_state(), arrays) for step in steps},
+        "steps": {_STEP_NAMES[type(step)]: _without_arrays(step.export_state(), arrays) for step in steps},
     }
     manifest = json.dumps(
         {"format": "sslgraph", "version": VERSION, "method": method, "origin": vars(origin), **contents}

@@ -46,9 +46,10 @@ def predictions_table(
         return free(f"input_{name}") if name in columns else name
 
     columns = {free(ids.column_names[0]): ids.column(0), **columns}
-    for name in [] if own_columns is None else own_columns.names:
-        if own_columns is not None and not (name in ids.column_names and own_columns[name].equals(ids.column(0))):
-            columns[free(name)] = own_columns[name]
+    if own_columns is not None:
+        for name in own_columns.names:
+            if not (name in ids.column_names and own_columns[name].equals(ids.column(0))):
+                columns[free(name)] = own_columns[name]
     return pa.table(columns)
 
 

@@ -2,7 +2,6 @@
 
 import datetime
 import re
-import warnings
 from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
@@ -59,7 +58,7 @@ def _read_parquet(path: Path, options: FileOptions) -> Table:
 
 
 def _read_workbook(path: Path, options: FileOptions, wanted: Collection[str], keep_blank: bool) -> Table:
-    with open_bytes(path) as file, warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+    with open_bytes(path) as file:
         workbook = CalamineWorkbook.from_filelike(file)
     if options.sheet is not None and options.sheet not in workbook.sheet_names:
         raise InputError(f"it has no sheet {options.sheet!r}, only {listing(workbook.sheet_names)}.")
@@ -72,7 +71,7 @@ def _read_workbook(path: Path, options: FileOptions, wanted: Collection[str], ke
 
 
 def _sheet_rows(workbook: CalamineWorkbook, name: str) -> list[Row]:
-    sheet = workbook.get_sheet_by_name(name)
+    sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
     first_line = (sheet.start or (0, 0))[0] + 1
     return [(line, list(map(_cell_text, cells))) for line, cells in enumerate(sheet.to_python(), first_line)]
 

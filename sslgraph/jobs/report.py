@@ -54,12 +54,10 @@ def _map_points(estimator: Any, X: Matrix, colors: dict[int, str]) -> list[tuple
     )
     if is_bare_graph(estimator):
         shares = estimator.label_distributions_[rows]
-        places = flat_map(
-            shares + rng.normal(0, 0.02 * shares.std(), shares.shape)
-            if shares.shape[1] > 2
-            else np.column_stack([shares[:, 1], rng.random(len(rows))]),
-            False,
-        )
+        # Noise spreads out rows with equal probabilities. Two classes lie on a line, which gets a random height.
+        noisy = shares + rng.normal(0, 0.02 * shares.std(), shares.shape)
+        plane = np.column_stack([shares[:, 1], rng.random(len(rows))])
+        places = flat_map(noisy if shares.shape[1] > 2 else plane, cosine=False)
     else:
         places = flat_map(X[rows], getattr(estimator, "metric", None) == "cosine")
     codes = pd.Index(estimator.classes_).get_indexer(estimator.transduction_[rows])

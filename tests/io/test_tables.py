@@ -112,6 +112,11 @@ def test_stray_quotes_in_a_tsv_alter_no_row(tmp_path, texts):
     assert read_table(path, FileOptions())["column_2"].to_pylist() == texts
 
 
+def test_one_column_of_texts_with_commas(tmp_path):
+    path = written(tmp_path, "Text\nyes, now\nno, later\n")
+    assert read_table(path, FileOptions(), ["text"])["Text"].to_pylist() == ["yes, now", "no, later"]
+
+
 @pytest.mark.parametrize("delimiter", [",", "\t"])
 def test_quoted_cells(tmp_path, delimiter):
     texts = ['one, "two"', "three\nfour", "five\tsix"]
