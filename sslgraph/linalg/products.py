@@ -17,12 +17,13 @@ from sslgraph.core.lanes import Width, load, store, total, zeros
 from sslgraph.linalg.blocks import aligned_zeros, width_of
 
 MAX_COLUMNS = 32
+_WIDTHS = 1, 4, 8, 12, 16, 20, 24, MAX_COLUMNS
 _TASK_VALUES = 1 << 18  # of the matrix: enough to outweigh a call, and few enough to stay in the cache
 _MAX_PARTIAL_SUMS = 64
 
 
 def padded_width(n_columns: int) -> int:
-    return 1 if n_columns == 1 else -(-n_columns // 4) * 4
+    return next((width for width in _WIDTHS if width >= n_columns), n_columns)
 
 
 class FeatureProducts:

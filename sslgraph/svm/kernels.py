@@ -93,13 +93,16 @@ def differentiate_along(
 def update_multipliers(
     outputs: np.ndarray, targets: Targets, spring: Spring, sums: np.ndarray, start: int, stop: int
 ) -> None:
-    """Make the hinge's multipliers its present forces, and sum what they leave of the duality gap."""
+    """Make the hinge's multipliers its present forces, and sum the duality gap and the dual's rise."""
     labels, costs, first, n_columns = targets
-    gaps = sums[start // BLOCK_ROWS, 0]
+    multipliers, stiffness, _ = spring
+    gaps, rises = sums[start // BLOCK_ROWS, 0], sums[start // BLOCK_ROWS, 1]
     for row in range(start, stop):
         for column in range(n_columns):
             shortfall = 1 - (2.0 * (labels[row] == first + column) - 1) * outputs[row, column]
-            force = spring[0][row, column] = _pull(spring, row, column, shortfall)[0]
+            force, _ = _pull(spring, row, column, shortfall)
+            rises[column] += costs[row] * (force - multipliers[row, column]) ** 2 / (2 * stiffness)
+            multipliers[row, column] = force
             gaps[column] += costs[row] * (max(shortfall, 0.0) - force * shortfall)
 
 

@@ -118,16 +118,18 @@ class _Search:
         self._set_rows(codes, guessed)
 
     def run_stage(self, cost: float, tol: float, max_rounds: int, *, rough: bool = False) -> None:
-        """Run rounds, and keep the best. Only the hinge has rounds that are worse than an earlier one."""
+        """Run rounds, and keep the best. A step on the hinge may be worse, and guesses then wait for a better one."""
         self._costs[self._guessed], least = cost, np.inf
         for _ in range(max_rounds):
             gain = sum(machines.improve(self._labels, self._costs) for machines in self._machines)
-            n_switched, saved = self.switch()
             objective = sum(machines.objective(self._labels, self._costs) for machines in self._machines)
+            n_switched, saved = 0, 0.0
             if objective <= least:
-                least, best = objective, ([machines.save() for machines in self._machines], self._labels.copy())
+                n_switched, saved = self.switch()
+                least = objective = objective - cost * saved
+                best = [machines.save() for machines in self._machines]
             self._history.append(Round(cost, least))
-            self._remaining = (gain + cost * saved) / objective
+            self._remaining = (gain + cost * saved) / least
             if rough:  # the unlabeled rows' part of the objective is small at first, and it is their part that moves
                 self._converged = self._remaining <= tol * cost / self._settings.C_unlabeled
             else:
@@ -135,8 +137,7 @@ class _Search:
             if self._converged:
                 break
         if objective > least:
-            saved, self._labels = best
-            for machines, weights in zip(self._machines, saved, strict=True):
+            for machines, weights in zip(self._machines, best, strict=True):
                 machines.restore(weights)
 
     def switch(self) -> tuple[int, float]:
@@ -148,7 +149,7 @@ class _Search:
         switched = np.flatnonzero(best.labels != before)
         saved = float(np.sum(gains[switched, best.labels[switched]] - gains[switched, before[switched]]))
         self._labels[self._guessed], self._offsets = best.labels, best.offsets
-        return len(switched) if saved > 0 else 0, saved  # copies of a row may trade places for nothing
+        return (len(switched), saved) if saved > 0 else (0, 0.0)  # copies of a row may trade places for nothing
 
     def scores(self) -> np.ndarray:
         return class_scores(np.hstack([machines.outputs[:, : len(machines.classes)] for machines in self._machines]))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sslgraph.core.executor import map_blocks
+from sslgraph.core.lanes import LANES
 from sslgraph.linalg.blocks import BLOCK_ROWS, aligned_zeros, width_of
 from sslgraph.linalg.cg import ConjugateGradient
 from sslgraph.linalg.products import FeatureProducts, padded_width
@@ -21,7 +22,7 @@ _CG_STEPS = 50
 _LINE_TOLERANCE = 1e-3
 _LINE_STEPS = 30
 _STIFFNESS = 2.0
-_MAX_STIFFNESS = 1e3
+_MAX_STIFFNESS = 1e4
 
 
 class Machines:
@@ -34,7 +35,7 @@ class Machines:
         self.intercepts = np.zeros(self._width)
         self.outputs = np.zeros((len(products), self._width))
         self._multipliers = np.zeros((0 if squared else len(products), self._width))
-        self._stiffness = _STIFFNESS
+        self._stiffness = 0.0
 
     def widen(self, products: FeatureProducts, present: np.ndarray) -> None:
         """Go on with more rows, among which the `present` ones are those so far."""
@@ -56,14 +57,16 @@ class Machines:
         targets = self._targets(labels, costs)
         if self._squared:
             return self._newton_step(targets, (self._multipliers, _STIFFNESS, np.inf))
+        softest = _STIFFNESS / max(costs.max() * self._spread.variances.sum() / 5, 1)  # high costs are stiff already
+        self._stiffness = max(self._stiffness, softest)
         spring = self._multipliers, self._stiffness, 1.0
         gain = self._newton_step(targets, spring)
-        gap = float(_sum_blocks(kernels.update_multipliers, self.outputs, targets, spring).sum())
+        gap, rise = _sum_blocks(kernels.update_multipliers, self.outputs, targets, spring).sum(axis=1).tolist()
         # A stiffer spring closes the gap sooner, but makes Newton's method slower.
-        if gain < gap / 10:
+        if gain < rise / 10:
             self._stiffness = min(2 * self._stiffness, _MAX_STIFFNESS)
-        elif gain > gap:
-            self._stiffness = max(self._stiffness / 2, _STIFFNESS)
+        elif gain > rise:
+            self._stiffness /= 2
         return gain + gap
 
     def save(self) -> tuple[np.ndarray, np.ndarray]:
@@ -140,18 +143,24 @@ class _NewtonSystem:
 
     def solve(self, weights: np.ndarray, back: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The Newton direction of the weights and of the intercepts. `back` is the loss's gradient."""
-        solver = ConjugateGradient(*back.shape, np.float64)
-        self._scale(weights, back, solver.residual)
+        # Past one vector of lanes, two classes share a column of the iteration, as one block-diagonal system.
+        sharing = -(-back.shape[1] // LANES)
+        solver = ConjugateGradient(len(back) * sharing, back.shape[1] // sharing, np.float64)
+        self._scale(weights, back, self._by_class(solver.residual))
         solver.residual *= -1
         goal = _CG_TOLERANCE * np.sqrt(_sum_blocks(kernels.dot_columns, solver.residual, solver.residual)[0])
         solver.solve(self._step, goal, _CG_STEPS)
-        return self._unscale(solver.solution)
+        return self._unscale(self._by_class(solver.solution))
 
     def _step(self, residual: np.ndarray, z: np.ndarray, image: np.ndarray) -> None:
         z[:] = residual
+        z, image = self._by_class(z), self._by_class(image)
         weights, shift = self._unscale(z)
         self._scale(weights, self._products.gram_times(weights, shift, self._curvatures), image)
         image[-1, : len(shift)] += self._idle * z[-1, : len(shift)]
+
+    def _by_class(self, block: np.ndarray) -> np.ndarray:
+        return block.reshape(len(self._scales) + 1, -1)
 
     def _unscale(self, scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         width = width_of(self._scales)
