@@ -1,9 +1,11 @@
 """The transductive SVM's accuracy beside the labels alone, and its time in fits of `LinearSVC` to every true label."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
 from bench.datasets import BOOK, accuracy, hide, load, per_class, splits
@@ -47,7 +49,8 @@ def _compare(X: Any, truth: np.ndarray, drawn: list[np.ndarray], **options: Any)
     for labeled in drawn:
         y = hide(truth, labeled)
         predicted, seconds = timed(lambda y=y: TransductiveSVM(**options).fit_predict(X, y))
-        alone = LinearSVC().fit(X[labeled], truth[labeled]).predict(X)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            alone = LinearSVC().fit(X[labeled], truth[labeled]).predict(X)
         results.append([accuracy(predicted, truth, labeled), accuracy(alone, truth, labeled), seconds])
     ours, alone, seconds = np.mean(results, axis=0).tolist()
     return {"accuracy": f"{ours:.2f}", "labels alone": f"{alone:.2f}", "seconds": seconds}
