@@ -41,9 +41,9 @@ def _table_file(kind: str) -> Path:
 
 
 def _read(path: Path) -> Row:
-    table, peer = timed(lambda: FORMATS[path.suffix[1:]][0](path), repeats=3)
+    table, peer = timed(lambda: FORMATS[path.suffix[1:]][0](path), repeats=5)
     peer_matrix = timed(lambda: _stack(table), repeats=2)[1]
-    data, ours = timed(lambda: load_dataset(DataOptions(path=path, label_column="label")), repeats=3)
+    data, ours = timed(lambda: load_dataset(DataOptions(path=path, label_column="label")), repeats=5)
     features = timed(lambda: TableFeatures().fit_transform(data.features, data.y), repeats=2)[1]
     return {
         "seconds": ours,

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sslgraph.core.errors import InputError
-from sslgraph.io.cells import PLACEHOLDERS, distinct, fold, whole
+from sslgraph.io.cells import PLACEHOLDERS, distinct, fold, holds_text, whole
 from sslgraph.io.ids import id_keys, unescaped
 from sslgraph.io.matrices import read_npy
 from sslgraph.io.options import LabelFile
@@ -40,10 +40,13 @@ class Spellings:
 
     def apply(self, labels: pa.Array) -> np.ndarray:
         """An array of objects, with None for an empty cell. A new class keeps its spelling, unless it is a marker."""
-        codes, texts = distinct(pa.chunked_array([labels]))
+        rows = _labeled_rows(labels)
+        codes, texts = distinct(pa.chunked_array([labels.take(rows)]))
         keys = [_key(text, self.merge) for text in texts]
         values = [self.values.get(key, None if fold(key) in ("", "-1", *_MARKERS) else key) for key in keys]
-        return np.array(values, dtype=object)[codes]
+        y = np.empty(len(labels), dtype=object)
+        y[rows] = np.array(values, dtype=object)[codes]
+        return y
 
 
 def label_text(labels: Any) -> pa.Array:
@@ -56,35 +59,35 @@ def label_text(labels: Any) -> pa.Array:
         raise InputError("Labels are lists, but there must be one for each row.")
     if pa.types.is_floating(labels.type):
         labels = pc.if_else(pc.is_nan(labels), None, labels)
-    text = unescaped(labels.cast(pa.large_string()).fill_null(""))
+    text = labels.cast(pa.large_string()).fill_null("")
+    text = unescaped(text) if holds_text(labels) else text
     return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
 
 
 def settle_marker(labels: pa.Array, unlabeled: Any, *, svmlight: bool = False) -> tuple[pa.Array, Any]:
     """The labels with the marker's cells emptied, and the marker: None if only empty cells are unlabeled."""
-    codes, texts = distinct(pa.chunked_array([labels]))
-    keys = [fold(text) for text in texts]
-    counts: Counter[str] = Counter()
-    for key, count in zip(keys, np.bincount(codes).tolist(), strict=True):
-        counts[key] += count
+    tally = _tally(labels)
+    counts = Counter({"": len(labels) - sum(tally.values())})
+    for text, count in tally.items():
+        counts[fold(text)] += count
     marker = unlabeled
     if unlabeled == "auto":
-        marker = _svmlight_marker(counts) if svmlight else _table_marker(counts)
+        marker = _svmlight_marker(+counts) if svmlight else _table_marker(+counts)
         if marker is not None:
-            marker = int(marker) if marker in ("0", "-1") else texts[keys.index(marker)].strip()
-    unmarked = np.array([key != "" and (marker is None or key != fold(str(marker))) for key in keys])
-    if marker is None and all(text == "" or keep for text, keep in zip(texts, unmarked, strict=True)):
-        return labels, None
-    return pc.if_else(unmarked[codes], labels, pa.scalar("", labels.type)), marker
+            marker = (
+                int(marker) if marker in ("0", "-1") else next(text for text in tally if fold(text) == marker).strip()
+            )
+    emptied = [text for text in tally if fold(text) in ("", "" if marker is None else fold(str(marker)))]
+    if emptied:
+        labels = pc.if_else(pc.is_in(labels, pa.array(emptied, labels.type)), pa.scalar("", labels.type), labels)
+    return labels, marker
 
 
 def settle_spellings(labels: pa.Array, merge: bool, marker: Any) -> Spellings:
     """A class keeps its commonest spelling. Classes are integers if all are written as plain ones."""
-    codes, texts = distinct(pa.chunked_array([labels]))
     groups: dict[str, Counter[str]] = defaultdict(Counter)
-    for text, count in zip(texts, np.bincount(codes).tolist(), strict=True):
-        if text.strip():
-            groups[_key(text, merge)][text] = count
+    for text, count in _tally(labels).items():
+        groups[_key(text, merge)][text] = count
     names = {key: min(counts, key=lambda text: (-counts[text], text)).strip() for key, counts in groups.items()}
     if len(fractions := [key for key in names if re.fullmatch(r"-?\d*[.,]\d+(e.*)?", key)]) > 20:
         raise InputError(f"The labels are measurements, not classes: {listing(fractions, 3)}.")
@@ -155,6 +158,15 @@ def align(file: LabelFile, found: LabelTable, ids: pa.Array) -> pa.Array:
     return pairs["label"].combine_chunks().take(pc.index_in(ids, pairs["id"])).fill_null("")
 
 
+def _labeled_rows(labels: pa.Array) -> np.ndarray:
+    return pc.indices_nonzero(pc.binary_length(labels)).to_numpy()
+
+
+def _tally(labels: pa.Array) -> dict[str, int]:
+    """How often each spelling stands, empty cells aside."""
+    return {entry["values"]: entry["counts"] for entry in labels.take(_labeled_rows(labels)).value_counts().to_pylist()}
+
+
 def _first_match(table: Table, names: list[str]) -> str | None:
     return next(filter(None, map(table.match, names)), None)
 
@@ -164,7 +176,7 @@ def _key(text: str, merge: bool) -> str:
 
 
 def _table_marker(counts: Counter[str]) -> str | None:
-    commonest = counts.most_common(1)[0][0]
+    commonest = max(counts, key=lambda key: (counts[key], key in _MARKERS))
     if commonest in _MARKERS:
         return commonest
     if counts["-1"] > counts[""] > 0:
