@@ -219,7 +219,7 @@ def _meld(first: int, second: int, losses: np.ndarray, links: np.ndarray) -> int
 
 
 @inline
-def _pop(root: int, losses: np.ndarray, links: np.ndarray) -> int:
+def _pop(root: int, losses: np.ndarray, links: np.ndarray) -> np.int64:
     """The heap without its root: the children are melded in pairs, and then the pairs from last to first."""
     child, pairs, rest = links[root, _CHILD], np.int64(_NONE), np.int64(_NONE)
     while child != _NONE:
