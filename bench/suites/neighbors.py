@@ -1,4 +1,4 @@
-"""The 10 nearest neighbors of every row at a recall of at least 0.95, which is checked on rows of the suite's choosing."""
+"""The 10 nearest neighbors of every row at a recall of at least 0.95, checked on 1,000 random rows."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -175,7 +175,7 @@ class MixtureClassifier(SemiSupervisedClassifier):
         if reached is not None:
             lowest = logits[~reached].min(axis=1, keepdims=True)
             logits[~reached] *= _GUESS_RANGE / np.maximum(-lowest, _GUESS_RANGE)
-            message = f"{len(lowest):,} of the rows {self._unreached_reason}. Their classes are guesses; see reached_."
+            message = f"{len(lowest):,} of the rows {self._unreached_reason}. Their classes are guesses, and are marked unreached."
             warnings.warn(message, DataWarning, stacklevel=5)
         return Transduction(logits, reached)
 

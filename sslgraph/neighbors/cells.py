@@ -5,6 +5,7 @@ the least effort that meets the recall, before the search is run.
 """
 
 from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -18,13 +19,14 @@ from sslgraph.linalg.groups import Groups, one_group
 from sslgraph.neighbors.index import Index
 from sslgraph.neighbors.partition import Partition, as_centers, partition
 from sslgraph.neighbors.points import Points
-from sslgraph.neighbors.recall import Probe
+from sslgraph.neighbors.recall import Sample
 from sslgraph.neighbors.scan import nearest_in_group, scan, task_rows
 from sslgraph.neighbors.shortlist import new_shortlists
 
 _CELL_ROWS = 192
-_FIRST_REACH = 256
-_TASK_PROBES = 1 << 21
+_REACHES = 256, 512, 1024
+_TASK_PROBES = 1 << 23
+_TASK_ROWS = 1 << 17
 _WORTHWHILE_SHARE = 0.6
 
 
@@ -73,43 +75,46 @@ class CellIndex(Index):
             found[start:stop] = lists.ids()
             advance(stop / len(rows))
 
-        map_blocks(search, len(rows), task_rows(len(rows), max(4096, _TASK_PROBES // self.n_probes)))
+        map_blocks(search, len(rows), task_rows(len(rows), min(_TASK_ROWS, _TASK_PROBES // self.n_probes)))
         return found
 
 
-def plan_cells(
-    points: Points, rows: np.ndarray, k: int, recall: float, rng: np.random.Generator
-) -> tuple[Index, Probe]:
+def plan_cells(points: Points, rows: np.ndarray, sample: Sample, recall: float, rng: np.random.Generator) -> Index:
     """The cheapest index that meets `recall`: an exact one if cells would save little."""
-    cells = partition(points, rows, _CELL_ROWS, rng)
-    exact = Index(points, cells.cells.members)
-    probe, homes, n_cells = Probe(exact, k, rng), cells.homes(), len(cells.cells.sizes)
-
-    # Probes are chosen among the cells near a row's own. Widen those until they rule out hardly any neighbor.
-    choices = cells.nearby(_FIRST_REACH)
-    while True:
-        ranked, ranks = _rank_cells(cells, points, probe, choices, homes)
+    for cells, choices in _layouts(points, rows, rng):
+        ranked, ranks = _rank_cells(cells, choices, points, sample)
         reach = ranked.shape[1]
-        if reach == n_cells or probe.expected(ranks < reach).estimate >= 1 - (1 - recall) / 4:
+        if reach == len(choices.sizes) or sample.expected(ranks < reach).estimate >= 1 - (1 - recall) / 4:
             break
-        choices = cells.nearby(2 * reach)
 
     counts = range(reach + 1)
-    n_probes = bisect_left(counts, True, lo=1, key=lambda count: probe.expected(ranks < count).lower_bound >= recall)
+    n_probes = bisect_left(counts, True, lo=1, key=lambda count: sample.expected(ranks < count).lower_bound >= recall)
     if n_probes > reach or cells.cells.sizes[ranked[:, :n_probes]].sum(axis=1).mean() > _WORTHWHILE_SHARE * len(rows):
-        return exact, probe
-    return CellIndex(points, exact.rows, cells, n_probes, choices), probe
+        return Index(points, cells.cells.members)
+    return CellIndex(points, cells.cells.members, cells, n_probes, choices)
 
 
-def _rank_cells(
-    cells: Partition, points: Points, probe: Probe, choices: Groups, homes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _layouts(points: Points, rows: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[Partition, Groups]]:
+    """Cells, and the nearby cells that each one's rows may probe, which take in ever more of the data.
+
+    Choosing among thousands of cells would cost more than searching them, so past a point the cells grow instead.
+    """
+    cell_rows = _CELL_ROWS
+    while True:
+        cells = partition(points, rows, cell_rows, rng)
+        for reach in _REACHES:
+            yield cells, cells.nearby(reach)
+        cell_rows *= 4
+
+
+def _rank_cells(cells: Partition, choices: Groups, points: Points, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     """The cells in the order that each sampled row would probe them, and where each true neighbor's cell comes."""
-    reach, rows = int(choices.sizes[0]), cells.cells.members[probe.nodes]
-    ranked = choices.members[nearest_in_group(points, rows, cells.centers, choices, homes[probe.nodes], reach)]
-    ranks, rank_of_cell = np.empty_like(probe.neighbors), np.empty(len(choices.sizes), np.int32)
+    home, reach = np.empty(points.X.shape[0], np.int32), int(choices.sizes[0])
+    home[cells.cells.members] = cells.homes()
+    ranked = choices.members[nearest_in_group(points, sample.rows, cells.centers, choices, home[sample.rows], reach)]
+    ranks, rank_of_cell = np.empty_like(sample.neighbor_rows), np.empty(len(choices.sizes), np.int32)
     for sampled, order in enumerate(ranked):
         rank_of_cell[:] = reach
         rank_of_cell[order] = np.arange(reach)
-        ranks[sampled] = rank_of_cell[homes[probe.neighbors[sampled]]]
+        ranks[sampled] = rank_of_cell[home[sample.neighbor_rows[sampled]]]
     return ranked, ranks

@@ -14,7 +14,7 @@ from sslgraph.neighbors.descent import MAX_WIDTH, DescentIndex
 from sslgraph.neighbors.index import Index
 from sslgraph.neighbors.metrics import MetricName
 from sslgraph.neighbors.points import NATIVE_METRICS, Points
-from sslgraph.neighbors.recall import Probe, Recall
+from sslgraph.neighbors.recall import Recall, Sample
 from sslgraph.neighbors.tree import TreeIndex
 
 MAX_NEIGHBORS = 1024
@@ -29,7 +29,7 @@ RecallTarget = Annotated[
 ]
 
 _INDEXES = {kind.name: kind for kind in (Index, TreeIndex, CellIndex, DescentIndex)}
-_TREE_COLUMNS = 4
+_TREE_COLUMNS = 3
 _EXACT_DENSE_ROWS = 12_000
 _EXACT_SPARSE_ROWS = 30_000
 
@@ -55,17 +55,21 @@ def search(points: Points, k: int, engine: str, recall: float, rng: np.random.Ge
     if min(k, points.X.shape[0] - 1) > MAX_NEIGHBORS:
         raise InputError(f"n_neighbors={k:,} is past the limit of {MAX_NEIGHBORS:,}.")
     k = min(k, len(rows) - 1)
-    index, probe = _first_index(points, rows, k, _choose(engine, points, len(rows), recall), recall, rng)
+    index, sample = _first_index(points, rows, k, _choose(engine, points, len(rows), recall), recall, rng)
+    node_of_row = np.full(len(first), -1, np.int32)
+    node_of_row[index.rows] = np.arange(len(rows))
     while True:
         ids, distances = index.neighbors(k)
-        reached = Recall() if probe is None or index.name == "exact" else probe.measured(distances)
+        reached = (
+            Recall()
+            if sample is None or index.name == "exact"
+            else sample.measured(distances[node_of_row[sample.rows]])
+        )
         if reached.lower_bound >= recall:
             break
         index = _harder(index)
     if isinstance(index, CellIndex):
         index = replace(index, choices=None)  # only the search above needed them
-    node_of_row = np.full(len(first), -1, np.int32)
-    node_of_row[index.rows] = np.arange(len(rows))
     return Search(index, node_of_row[first], ids, distances, reached)
 
 
@@ -96,15 +100,15 @@ def _choose(engine: str, points: Points, n_nodes: int, recall: float) -> str:
 
 def _first_index(
     points: Points, rows: np.ndarray, k: int, engine: str, recall: float, rng: np.random.Generator
-) -> tuple[Index, Probe | None]:
+) -> tuple[Index, Sample | None]:
     if engine == "tree":
         return TreeIndex.build(points, rows), None
     if engine == "exact" or 4 * (k + 1) > len(rows):
         return Index(points, rows), None
+    sample = Sample(points, rows, k, rng)
     if engine == "cells":
-        return plan_cells(points, rows, k, recall, rng)
-    index = DescentIndex(points, rows, k + 1 + k // 2, int(rng.integers(2**31)))
-    return index, Probe(index, k, rng)
+        return plan_cells(points, rows, sample, recall, rng), sample
+    return DescentIndex(points, rows, k + 1 + k // 2, int(rng.integers(2**31))), sample
 
 
 def _harder(index: Index) -> Index:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sslgraph.neighbors.index import Index
+from sslgraph.neighbors.points import Points
 
 _SAMPLE_ROWS = 600
 _STANDARD_ERRORS = 2.5
@@ -27,23 +28,20 @@ class Recall:
         return cls(float(shares.mean()), float(shares.mean() - margin))
 
 
-class Probe:
-    """Sampled nodes of an index, with their true neighbors."""
+class Sample:
+    """Random rows of those that are searched, with their true neighbors."""
 
-    def __init__(self, index: Index, k: int, rng: np.random.Generator) -> None:
-        n_nodes = len(index.rows)
-        self.k = k
-        self.nodes = np.sort(rng.choice(n_nodes, min(_SAMPLE_ROWS, n_nodes), replace=False)).astype(np.int32)
-        self.neighbors, distances = Index(index.points, index.rows).neighbors(
-            min(_TIES_SEEN * k, n_nodes - 1), self.nodes
-        )
+    def __init__(self, points: Points, rows: np.ndarray, k: int, rng: np.random.Generator) -> None:
+        nodes = np.sort(rng.choice(len(rows), min(_SAMPLE_ROWS, len(rows)), replace=False)).astype(np.int32)
+        neighbors, distances = Index(points, rows).neighbors(min(_TIES_SEEN * k, len(rows) - 1), nodes)
+        self.k, self.rows, self.neighbor_rows = k, rows[nodes], rows[neighbors]
         self._radius = distances[:, k - 1, None].astype(np.float64) * _TIED
         self._counts = distances <= self._radius
 
     def measured(self, distances: np.ndarray) -> Recall:
-        """The recall of a finished search, from the distances that it lists for all nodes."""
-        return Recall.of((distances[self.nodes] <= self._radius).mean(axis=1))
+        """The recall of a finished search, from the distances that it lists for `rows`."""
+        return Recall.of((distances <= self._radius).mean(axis=1))
 
     def expected(self, compared: np.ndarray) -> Recall:
-        """The recall of a search that would come across those of `neighbors` that are marked in `compared`."""
+        """The recall of a search that would come across those of `neighbor_rows` that are marked in `compared`."""
         return Recall.of(np.minimum((compared & self._counts).sum(axis=1), self.k) / self.k)

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sslgraph.core.jit import inline, kernel
-from sslgraph.core.lanes import below, load, lowest_bit, store, zeros
+from sslgraph.core.lanes import below, load, lowest_bit, prefetch, store, zeros
+from sslgraph.linalg.adjacency import fetch_edges
 from sslgraph.linalg.blocks import aligned_zeros
 from sslgraph.neighbors.points import Points, scale_of, sparse_distance
 from sslgraph.neighbors.shortlist import CANCELLED, LARGEST, ROUNDING, Shortlists, bound, offer
@@ -66,6 +67,11 @@ def _gather(queries: Any, rows: np.ndarray, gathered: Any) -> None:
 @kernel
 def _pack(targets: Any, strip: np.ndarray, scratch: _Scratch) -> None:
     indptr, columns, values, scales = targets
+    for row in strip:
+        prefetch(indptr, row)
+    for row in strip:
+        fetch_edges(columns, indptr[row])
+        fetch_edges(values, indptr[row])
     n_lines = 1
     scratch.panel_norms[:] = np.inf
     for lane, row in enumerate(strip):
