@@ -1,4 +1,12 @@
-"""The error and the warning that users see."""
+"""The error and the warnings that users see."""
+
+import inspect
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_silent = ContextVar("silent", default=False)
 
 
 class InputError(ValueError):
@@ -7,3 +15,22 @@ class InputError(ValueError):
 
 class DataWarning(UserWarning):
     """The result stands, but something in the data deserves a look."""
+
+
+def warn(message: str, category: type[Warning] = DataWarning) -> None:
+    """Warn, pointing at the line outside this package that led here."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith(("sslgraph.", "contextlib")):
+        frame, level = frame.f_back, level + 1
+    if not _silent.get():
+        warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """For trial fits, whose troubles are not the user's. Unlike `catch_warnings`, it leaves other threads alone."""
+    token = _silent.set(True)
+    try:
+        yield
+    finally:
+        _silent.reset(token)

@@ -4,7 +4,6 @@ CG runs in float32, whose true residual stalls near 1e-5. So the residual is wor
 run on that in turn. If float32 gets nowhere, as with weights of vastly different sizes, the solver moves to float64.
 """
 
-import warnings
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -13,6 +12,7 @@ import scipy.sparse as sp
 from pydantic import Field
 from sklearn.exceptions import ConvergenceWarning
 
+from sslgraph.core.errors import warn
 from sslgraph.core.executor import map_blocks
 from sslgraph.core.jit import kernel
 from sslgraph.core.lanes import Width, load, store, zeros
@@ -78,7 +78,7 @@ class Solver:
             n_iter, residual = max(n_iter, steps), float(np.maximum(residual, reached))
         if not residual <= tol:
             message = f"The solver stopped after {n_iter} iterations at a relative residual of {residual:.3g}"
-            warnings.warn(f"{message}, above tol={tol:.3g}. Raise max_iter or tol.", ConvergenceWarning, stacklevel=2)
+            warn(f"{message}, above tol={tol:.3g}. Raise max_iter or tol.", ConvergenceWarning)
         return Solution(solution, n_iter, residual, residual <= tol)
 
     def _set_up(self, dtype: Any) -> None:

@@ -46,7 +46,7 @@ def scratch_for(targets: Points) -> _Scratch:
         (_TILE,),
         (_TILE, n_strips * _STRIP),
     )
-    return _Scratch(np.zeros(d, targets.X.dtype), *map(aligned_zeros, shapes), aligned_zeros((_STRIP,)))
+    return _Scratch(np.zeros(d, targets.X.dtype), *map(aligned_zeros, (*shapes, (_STRIP,))))
 
 
 @inline
@@ -65,7 +65,7 @@ def _center(points: Any, row: int, scratch: _Scratch, slot: int) -> None:
 
 
 @kernel
-def _pack(targets: Any, members: np.ndarray, first: int, count: int, scratch: _Scratch) -> float:
+def _pack(targets: Any, members: np.ndarray, first: int, count: int, scratch: _Scratch) -> Any:
     """Returns the largest squared norm."""
     X, scales = targets
     for column in range(X.shape[1]):

@@ -37,12 +37,12 @@ class Points:
     def like(self, X: Matrix) -> "Points":
         """Other rows in the same space, layout and precision."""
         if X.dtype != self.X.dtype:
-            X, largest = X.copy(), np.finfo(self.X.dtype).max
-            values = X.data if sp.issparse(X) else X
-            np.clip(values, -largest, largest, out=values, where=np.abs(values) > largest)
+            X, largest = X.copy(), np.finfo(np.float32).max
+            values = X if isinstance(X, np.ndarray) else X.data
+            np.clip(values, -largest, largest, out=values)
             X = X.astype(self.X.dtype)
         if sp.issparse(X) != self.is_sparse:
-            X = sp.csr_array(X) if self.is_sparse else X.toarray()
+            X = sp.csr_array(X) if isinstance(X, np.ndarray) else X.toarray()
         return Points(X, self.metric, _inverse_norms(X) if self.metric == "cosine" else self.scale)
 
     @property
@@ -56,7 +56,7 @@ class Points:
 
     @cached_property
     def longest_row(self) -> int:
-        return int(np.diff(self.X.indptr).max()) if self.is_sparse else self.X.shape[1]
+        return self.X.shape[1] if isinstance(self.X, np.ndarray) else int(np.diff(self.X.indptr).max())
 
     def placed_rows(self) -> np.ndarray:
         """The rows that have a place in the space. Under cosine a row of zeros has no direction, and so none."""
@@ -84,7 +84,7 @@ def fetch_row(X: np.ndarray, row: int) -> None:
 def _inverse_norms(X: Matrix) -> np.ndarray:
     def invert(start: int, stop: int) -> np.ndarray:
         block = X[start:stop].astype(np.float64)
-        norms = np.sqrt(block.power(2).sum(axis=1) if sp.issparse(block) else np.einsum("ij,ij->i", block, block))
+        norms = np.sqrt((block * block).sum(axis=1) if sp.issparse(block) else np.einsum("ij,ij->i", block, block))
         return np.divide(1, norms, out=np.zeros_like(norms), where=norms > np.finfo(X.dtype).tiny)
 
     return np.concatenate(map_blocks(invert, X.shape[0], max(1, 2**18 * X.shape[0] // max(X.size, 1))))

@@ -35,7 +35,7 @@ def scratch_for(targets: Points) -> _Scratch:
 
 
 @inline
-def _clamped(value: float) -> Any:
+def _clamped(value: Any) -> Any:
     return np.float32(min(max(value, -LARGEST), LARGEST))
 
 
