@@ -26,9 +26,11 @@ class State:
     def __contains__(self, name: str) -> bool:
         return self._entries.get(name) is not None
 
+    def is_tree(self, name: str) -> bool:
+        return isinstance(self._entries.get(name), Mapping)
+
     def child(self, name: str) -> "State":
-        entries = self._entries.get(name)
-        self.require(isinstance(entries, Mapping), name)
+        self.require(self.is_tree(name), name)
         return State(self._entries[name], f"{self._path}{name}.")
 
     def value(self, name: str, kind: Any) -> Any:
@@ -55,7 +57,7 @@ class State:
 
     def matrix(self, name: str, n_rows: int | None, n_columns: int) -> Matrix:
         """A matrix that was stored through `export_matrix`."""
-        if not isinstance(self._entries.get(name), Mapping):
+        if not self.is_tree(name):
             return check_features(self.array(name, (n_rows, n_columns), np.float32, np.float64))
         parts = self.child(name)
         data = parts.array("data", (None,), np.float32, np.float64)

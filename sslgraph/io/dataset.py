@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from sslgraph.core.errors import InputError
+from sslgraph.core.errors import InputError, warn
 from sslgraph.core.features import check_features
 from sslgraph.io.edges import read_edges
 from sslgraph.io.examples import make_example
@@ -20,7 +20,7 @@ from sslgraph.io.labels import LabelTable, align, label_text, read_labels, settl
 from sslgraph.io.matrices import read_matrix_market, read_npy, read_npz, read_svmlight
 from sslgraph.io.options import DataOptions, FileOptions, LabelFile
 from sslgraph.io.readers import TABLES, find_format, read_table
-from sslgraph.io.source import reading, warn
+from sslgraph.io.source import reading
 from sslgraph.io.table import Table, listing
 
 

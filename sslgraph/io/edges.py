@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from sslgraph.core.errors import InputError
+from sslgraph.core.errors import InputError, warn
 from sslgraph.io.cells import numbers
 from sslgraph.io.ids import id_keys
 from sslgraph.io.options import FileOptions
 from sslgraph.io.readers import read_table
-from sslgraph.io.source import reading, warn
+from sslgraph.io.source import reading
 from sslgraph.io.table import Table, listing
 
 _SOURCES, _TARGETS, _WEIGHTS = (

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sslgraph.core.errors import InputError
+from sslgraph.core.errors import InputError, warn
 from sslgraph.io.cells import day_comes_first, days, numbers
 from sslgraph.io.encoders import Category, Encoder, Number, Text, Vector, vectors
 from sslgraph.io.options import Role
 from sslgraph.io.roles import Verdict, find_leak, guess_role
-from sslgraph.io.source import warn
 from sslgraph.io.table import Table, listing
 
 _SAMPLE_ROWS = 16_384

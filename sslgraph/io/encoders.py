@@ -11,10 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.preprocessing import normalize
 
-from sslgraph.core.errors import InputError
+from sslgraph.core.errors import InputError, warn
 from sslgraph.core.parameters import Count, Positive
 from sslgraph.io.cells import days, distinct, filled, fold, holds_text, numbers
-from sslgraph.io.source import warn
 from sslgraph.io.table import Table
 from sslgraph.io.words import letter_triples, terms
 

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sslgraph.core.errors import InputError
+from sslgraph.core.errors import InputError, warn
 from sslgraph.io.cells import PLACEHOLDERS, distinct, fold, holds_text, whole
 from sslgraph.io.ids import id_keys, unescaped
 from sslgraph.io.matrices import read_npy
 from sslgraph.io.options import LabelFile
 from sslgraph.io.readers import find_format, read_table
-from sslgraph.io.source import reading, warn
+from sslgraph.io.source import reading
 from sslgraph.io.table import Table, is_id_name, listing
 
 _MARKERS = (*PLACEHOLDERS, "unknown", "unlabeled", "unlabelled")

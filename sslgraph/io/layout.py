@@ -9,10 +9,9 @@ from itertools import islice, zip_longest
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sslgraph.core.errors import InputError
+from sslgraph.core.errors import InputError, warn
 from sslgraph.io.cells import decimal_mark, fold, is_date, is_missing, is_number
 from sslgraph.io.options import FileOptions
-from sslgraph.io.source import warn
 from sslgraph.io.table import Table, column_names, name_key
 
 Row = tuple[int, list[str]]

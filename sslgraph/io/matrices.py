@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from sslgraph.core.errors import InputError
-from sslgraph.io.source import read_utf8, reading, warn
+from sslgraph.core.errors import InputError, warn
+from sslgraph.io.source import read_utf8, reading
 from sslgraph.io.table import listing
 
 MAX_SPARSE_SIDE = 1 << 26

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sslgraph.core.errors import warn
 from sslgraph.io.cells import distinct, filled, fold, holds_text, is_date, numbers
 from sslgraph.io.options import Role
-from sslgraph.io.source import warn
 from sslgraph.io.table import is_id_name
 from sslgraph.io.words import phrase_length, terms
 

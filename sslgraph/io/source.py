@@ -5,7 +5,6 @@ import gzip
 import lzma
 import mmap
 import re
-import warnings
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,7 +14,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from sslgraph.core.errors import DataWarning, InputError
+from sslgraph.core.errors import InputError, warn
 from sslgraph.io.options import Format
 
 Bytes = bytes | mmap.mmap
@@ -51,10 +50,6 @@ _UNPACKERS: dict[str, Callable[[Path], Any]] = {
     ".zst": lambda path: pa.input_stream(path, compression="zstd"),
     ".zip": _open_zip,
 }
-
-
-def warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=3)
 
 
 @contextmanager

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from sslgraph.core.errors import warn
 from sslgraph.core.executor import map_rows
 from sslgraph.core.features import Matrix
 from sslgraph.io.dataset import Dataset
-from sslgraph.io.source import warn
 from sslgraph.learning.labels import UNLABELED, match_labels
 
 MAX_CONFUSION_CLASSES = 30

@@ -1,11 +1,13 @@
 """Folds of the labeled rows, for judging a model on labels that it has not seen."""
 
-from hashlib import blake2b
-
 import numpy as np
 
 from sslgraph.core.features import Matrix
 from sslgraph.learning.labels import UNLABELED
+from sslgraph.neighbors.copies import first_copies
+from sslgraph.neighbors.points import Points
+
+_ENOUGH_UNLABELED = 20_000
 
 
 def labeled_folds(X: Matrix | None, codes: np.ndarray, n_folds: int, rng: np.random.Generator) -> list[np.ndarray]:
@@ -29,15 +31,26 @@ def labeled_folds(X: Matrix | None, codes: np.ndarray, n_folds: int, rng: np.ran
 
 def copy_groups(X: Matrix, rows: np.ndarray) -> np.ndarray:
     """For each of `rows`, a number that it shares with its copies alone. Numbers go by first appearance."""
-    numbers: dict[bytes, int] = {}
-    return np.array([numbers.setdefault(_fingerprint(X, row), len(numbers)) for row in rows], dtype=np.intp)
+    return np.unique(first_copies(Points.of(X[rows], "euclidean")), return_inverse=True)[1]
 
 
-def _fingerprint(X: Matrix, row: int) -> bytes:
-    if isinstance(X, np.ndarray):
-        content = (X[row] + 0).tobytes()  # adding zero turns -0.0 into 0.0
-    else:
-        stored = slice(X.indptr[row], X.indptr[row + 1])
-        nonzero = X.data[stored] != 0
-        content = X.indices[stored][nonzero].tobytes() + X.data[stored][nonzero].tobytes()
-    return blake2b(content, digest_size=16).digest()
+def usual_folds(X: Matrix | None, codes: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """Five folds, or as many as a typical class has labels, so that each takes one from every class."""
+    return labeled_folds(X, codes, int(np.clip(np.median(np.bincount(codes[codes != UNLABELED])), 3, 5)), rng)
+
+
+def hide(codes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    hidden = codes.copy()
+    hidden[rows] = UNLABELED
+    return hidden
+
+
+def sample_of(marked: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    """Up to `most` of the marked rows, in rising order."""
+    rows = np.flatnonzero(marked)
+    return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
+
+
+def with_few_unlabeled(codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The labeled rows, and enough of the others for a model of few parameters, in rising order."""
+    return np.union1d(np.flatnonzero(codes != UNLABELED), sample_of(codes == UNLABELED, _ENOUGH_UNLABELED, rng))

@@ -1,6 +1,5 @@
 """What the mixture estimators share: choosing settings, running EM, and everything that a fitted mixture can do."""
 
-import warnings
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,13 +12,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from sslgraph.core.blas import serial_blas
-from sslgraph.core.errors import DataWarning, InputError
+from sslgraph.core.errors import InputError, warn
 from sslgraph.core.executor import threads
 from sslgraph.core.features import Matrix
 from sslgraph.core.parameters import Count, check_parameters, random_generator
 from sslgraph.core.progress import advance, stage
 from sslgraph.core.state import State
-from sslgraph.learning.estimator import SemiSupervisedClassifier, Transduction
+from sslgraph.learning.estimator import Transduction
+from sslgraph.learning.loop import SemiSupervisedClassifier
 from sslgraph.learning.labels import UNLABELED, encode_labels, match_labels
 from sslgraph.learning.prior import ClassPrior, check_prior
 from sslgraph.mixture.candidates import weight_grid
@@ -81,7 +81,9 @@ class MixtureClassifier(SemiSupervisedClassifier):
                 )
             if first and (codes == UNLABELED).all():
                 raise InputError("No row of the first chunk has a label. Start with a chunk that has some.")
-            self._conclude(codes, self._fit(X, codes) if first else self._absorb(X, codes))
+            calibration = self._calibration() if self.calibrate and not first else None  # later chunks may lack labels
+            self._conclude(X, codes, self._fit(X, codes) if first else self._absorb(X, codes))
+            self._findings.calibration = calibration
         return self
 
     def score_samples(self, X: Any) -> np.ndarray:
@@ -122,6 +124,10 @@ class MixtureClassifier(SemiSupervisedClassifier):
     def _restore_family(self, state: State, n_components: int) -> Family:
         """The family whose `export` this is."""
 
+    def _settled_parameters(self, thinning: float) -> dict[str, Any]:
+        form = getattr(self, f"{self._form_name}_")
+        return {self._form_name: form, "unlabeled_weight": self.unlabeled_weight_ * thinning}
+
     @serial_blas()
     def _fit(self, X: Matrix, codes: np.ndarray) -> Transduction:
         # With separate streams, a fit with the chosen settings repeats the one that chose them.
@@ -144,7 +150,7 @@ class MixtureClassifier(SemiSupervisedClassifier):
         setting, fit, trials = fit_best(rows, families_of, settings, fit_fully, np.random.default_rng(choosing))
         if not fit.converged:
             gain = f"The last step gained {fit.last_gain:.3g} a row, and tol is {self.tol}."
-            warnings.warn(f"EM reached max_iter={self.max_iter}. {gain}", ConvergenceWarning, stacklevel=4)
+            warn(f"EM reached max_iter={self.max_iter}. {gain}", ConvergenceWarning)
         self.unlabeled_weight_ = setting.unlabeled_weight
         self.trials_: _Trials = [trial.describe(self._form_name) for trial in trials]
         self.history_, self.n_passes_ = np.empty(0), 0.0
@@ -175,9 +181,11 @@ class MixtureClassifier(SemiSupervisedClassifier):
         if reached is not None:
             lowest = logits[~reached].min(axis=1, keepdims=True)
             logits[~reached] *= _GUESS_RANGE / np.maximum(-lowest, _GUESS_RANGE)
-            message = f"{len(lowest):,} of the rows {self._unreached_reason}. Their classes are guesses, and are marked unreached."
-            warnings.warn(message, DataWarning, stacklevel=5)
+            warn(f"{len(lowest):,} of the rows {self._unreached_reason}. They are guessed, and marked unreached.")
         return Transduction(logits, reached)
+
+    def _predict(self, X: Matrix) -> Transduction:
+        return Transduction(self._predict_logits(X))
 
     def _predict_logits(self, X: Matrix) -> np.ndarray:
         return self._map(self._mixture.logits, X, np.empty((X.shape[0], len(self.classes_)), np.float32))

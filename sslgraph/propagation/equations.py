@@ -3,8 +3,8 @@
 An equation is set up once and solved for any block of classes. Nodes that no label reaches get scores of zero.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Protocol
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,11 +16,17 @@ from sslgraph.propagation.seeds import Seeds
 _LABEL_WEIGHT = 6.0
 
 
-class Equation(Protocol):
-    def solve(self, classes: slice, tol: float, max_iter: int, guess: np.ndarray | None) -> Solution: ...
+class Equation(ABC):
+    @abstractmethod
+    def solve(self, classes: slice, tol: float, max_iter: int, guess: np.ndarray | None) -> Solution:
+        """The scores of all nodes for these classes."""
+
+    def comparable(self, scores: np.ndarray, tol: float, max_iter: int) -> np.ndarray:
+        """A block of scores, in a form that means the same in every row."""
+        return scores
 
 
-class Harmonic:
+class Harmonic(Equation):
     """(D_uu - W_uu) f_u = W_ul f_l.
 
     A label is one node among many, so alone it makes a spike in a flat solution. `reweight` raises the weights of its
@@ -39,11 +45,12 @@ class Harmonic:
         return result
 
 
-class Spreading:
+class Spreading(Equation):
     """(I - αS) F = (1 - α) Y. With F = D^½ G that is (D / α - W) G = (1 / α - 1) D^½ Y."""
 
     def __init__(self, graph: Adjacency, seeds: Seeds, alpha: float) -> None:
-        degrees = graph.degrees()
+        self._graph, self._reached, self._alpha, degrees = graph, seeds.reached, alpha, graph.degrees()
+        self._totals: np.ndarray | None = None
         # A lone node counts as one of degree 1 whose row of S is zero.
         excess = np.where(degrees > 0, (1 / alpha - 1) * degrees, 1 / alpha)
         self._roots = np.sqrt(np.where(degrees > 0, degrees, 1))[:, None]
@@ -56,8 +63,24 @@ class Spreading:
         np.multiply(result.solution, self._roots, out=result.solution)
         return result
 
+    def comparable(self, scores: np.ndarray, tol: float, max_iter: int) -> np.ndarray:
+        """Shares of each row's total. Scores fade exponentially, and are interpolated where they sink into the error."""
+        if self._totals is None:
+            whole = scores if scores.shape[1] == self._sources.shape[1] else self._solve_totals(tol, max_iter)
+            self._totals = whole.sum(axis=1)
+            faint = self._reached & (self._totals <= tol * (1 - self._alpha))
+            self._totals[faint | ~self._reached] = np.inf
+            self._filler = Solver(self._graph, np.zeros(len(faint)), faint, bounds=(0, 1)) if faint.any() else None
+        shares = scores / self._totals[:, None]
+        if self._filler:
+            shares += self._filler.solve(self._graph.as_csr() @ shares, max(tol, 1e-6), max_iter).solution
+        return shares
 
-class Poisson:
+    def _solve_totals(self, tol: float, max_iter: int) -> np.ndarray:
+        return self._solver.solve(self._sources.sum(axis=1)[:, None], tol, max_iter).solution * self._roots
+
+
+class Poisson(Equation):
     """L U = Y minus the mean label, with degree-weighted mean zero, in each component (Calder et al., 2020)."""
 
     def __init__(self, graph: Adjacency, seeds: Seeds) -> None:

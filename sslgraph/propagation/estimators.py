@@ -1,6 +1,6 @@
 """The graph methods as scikit-learn estimators."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -12,19 +12,25 @@ from sklearn.utils.validation import check_is_fitted
 
 from sslgraph.core.features import Matrix
 from sslgraph.core.parameters import random_generator
+from sslgraph.core.progress import advance
 from sslgraph.core.state import State
 from sslgraph.graph.build import Recipe, graph_of_distances, graph_of_features, graph_of_weights
-from sslgraph.graph.graphs import Graph
+from sslgraph.graph.cache import remembered
+from sslgraph.graph.diffusion import diffusion_map, hitting_times
+from sslgraph.graph.graphs import FeatureGraph, Graph
 from sslgraph.graph.storage import export_graph, import_graph
 from sslgraph.graph.symmetry import Symmetrize
 from sslgraph.graph.weights import Sigma
-from sslgraph.learning.estimator import SemiSupervisedClassifier, Transduction
+from sslgraph.learning.estimator import Transduction
+from sslgraph.learning.folds import hide, usual_folds
+from sslgraph.learning.logits import keeps_few, new_logits
+from sslgraph.learning.loop import SemiSupervisedClassifier
 from sslgraph.learning.prior import ClassPrior, check_prior
 from sslgraph.linalg.refinement import MaxIterations, Tolerance
 from sslgraph.neighbors.engines import Engine, Neighbors, RecallTarget
 from sslgraph.neighbors.metrics import MetricName
 from sslgraph.propagation.balance import LEAST_SHARE, Balance
-from sslgraph.propagation.seeds import conflicts
+from sslgraph.propagation.seeds import Seeds, conflicts
 from sslgraph.propagation.transduce import Alpha, MboRounds, Reweight, Settings, transduce, warn_of_unreached
 
 Affinity = Annotated[
@@ -38,6 +44,7 @@ MetricOrDistances = Annotated[
 
 _PREDICT_VALUES = 1 << 25
 _CONFLICTS_SHOWN = 100
+_LOOSER_IN_FOLDS = 20
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -81,19 +88,57 @@ class GraphClassifier(SemiSupervisedClassifier):
         return conflicts(self._graph, self._given)
 
     def _fit(self, X: Matrix, codes: np.ndarray) -> Transduction:
-        settings, rng = self._settings(), random_generator(self.random_state)
-        self._graph = self._build_graph(X, rng)
-        outcome = transduce(self._graph, codes, len(self.classes_), settings, rng)
-        solved, self._prior = outcome.solved, outcome.prior
-        self.n_iter_, self.residual_, self.converged_ = solved.n_iter, solved.residual, solved.converged
+        self._settings()  # a wrong class_prior should not wait for the graph
+        self._graph = self._build_graph(X, random_generator(self.random_state))
+        self._scores: np.ndarray | None = None
+        return self._refit(codes, np.empty(0, np.intp))
+
+    def _refit(self, codes: np.ndarray, old_classes: np.ndarray) -> Transduction:
+        shape, settings, old = (self._graph.adjacency.n_nodes, len(self.classes_)), self._settings(), self._scores
+        self._scores = None if keeps_few(*shape) else np.zeros(shape, np.float32)
+        if old is not None and self._scores is not None:
+            self._scores[:, old_classes] = old
+        rng = random_generator(self.random_state)
+        outcome = transduce(self._graph, codes, shape[1], settings, rng, self._scores, warm=old is not None)
+        self._prior, self.n_iter_, self.residual_ = outcome.prior, outcome.n_iter, outcome.residual
+        self.converged_ = self.residual_ <= self.tol
         warn_of_unreached(outcome.reached)
         return Transduction(outcome.logits, outcome.reached)
+
+    def _folds(self, rng: np.random.Generator) -> list[np.ndarray]:
+        folds = usual_folds(self._graph.node_of_row[:, None].astype(np.float64), self._given, rng)
+        return folds[:1] if keeps_few(*self._logits.shape) else folds
+
+    def _cross_validate(self, folds: list[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
+        settings, logits = replace(self._settings(), tol=min(_LOOSER_IN_FOLDS * self.tol, 0.5)), []
+        for fold in folds:
+            logits.append(
+                transduce(self._graph, hide(self._given, fold), len(self.classes_), settings, rng).logits[fold]
+            )
+            advance(len(logits) / len(folds))
+        return logits
+
+    def _own_features(self) -> Matrix | None:
+        return self._graph.index.points.X if isinstance(self._graph, FeatureGraph) else None
+
+    def _space(self) -> tuple[Matrix, str]:
+        if isinstance(self._graph, FeatureGraph):
+            return self._graph.index.points.X, "cosine" if self.metric == "cosine" else "euclidean"
+        coordinates = diffusion_map(self._graph.adjacency, random_generator(self.random_state))
+        return coordinates[self._graph.node_of_row], "euclidean"
+
+    def _remoteness(self) -> np.ndarray:
+        seeds = Seeds.of(self._graph, self._given, len(self.classes_))
+        times = np.where(seeds.reached, hitting_times(self._graph.adjacency, seeds.free), np.inf)
+        return np.append(times, np.inf)[self._graph.node_of_row]
 
     def _build_graph(self, X: Matrix, rng: np.random.Generator) -> Graph:
         recipe = self._recipe()
         if recipe is None:
             return graph_of_weights(X)
-        return graph_of_distances(X, recipe) if self.metric == "precomputed" else graph_of_features(X, recipe, rng)
+        if self.metric == "precomputed":
+            return graph_of_distances(X, recipe)
+        return remembered(X, recipe, self.random_state, lambda: graph_of_features(X, recipe, rng))
 
     def _recipe(self) -> Recipe | None:
         if self.affinity == "precomputed":
@@ -104,18 +149,25 @@ class GraphClassifier(SemiSupervisedClassifier):
         shared = {field.name: getattr(self, field.name) for field in fields(Settings) if hasattr(self, field.name)}
         return Settings(method=self._method, prior=check_prior(self.class_prior, self.classes_), **shared)
 
-    def _predict_logits(self, X: Matrix) -> np.ndarray:
-        logits = np.empty((X.shape[0], len(self.classes_)), np.float32)
+    def _predict(self, X: Matrix) -> Transduction:
+        logits, reached = new_logits(X.shape[0], len(self.classes_)), np.empty(X.shape[0], dtype=bool)
         step = max(1, _PREDICT_VALUES // (len(self.classes_) * self.n_neighbors))
         for start in range(0, len(logits), step):
-            links = self._graph.link(X[start : start + step])
+            rows = slice(start, start + step)
+            links = self._graph.link(X[rows])
             nodes, columns = np.unique(links.indices, return_inverse=True)
-            links = sp.csr_array((links.data, columns, links.indptr), shape=(links.shape[0], len(nodes)))
-            votes = links @ softmax(self._logits[self._graph.first_rows[nodes]].astype(np.float64), axis=1)
+            links, near = (
+                sp.csr_array((links.data, columns, links.indptr), (links.shape[0], len(nodes))),
+                self._graph.first_rows[nodes],
+            )
+            votes = links @ softmax(self._logits[near].astype(np.float64), axis=1)
             totals = votes.sum(axis=1, keepdims=True)
             shares = np.divide(votes, totals, out=np.tile(self._prior, (len(votes), 1)), where=totals > 0)
-            logits[start : start + step] = np.log(np.maximum(shares, LEAST_SHARE))
-        return logits
+            logits[rows], reached[rows] = (
+                np.log(np.maximum(shares, LEAST_SHARE)),
+                links @ self.reached_[near] > totals[:, 0] / 2,
+            )
+        return Transduction(logits, reached)
 
     def _export(self) -> dict[str, Any]:
         solver = {"iterations": self.n_iter_, "residual": self.residual_, "converged": self.converged_}
@@ -125,7 +177,7 @@ class GraphClassifier(SemiSupervisedClassifier):
         self._graph = import_graph(state.child("graph"), self._recipe(), n_rows, self.n_features_in_)
         self._prior = state.array("prior", self.classes_.shape, np.float64)
         self.n_iter_, self.residual_ = state.value("iterations", int), state.value("residual", float)
-        self.converged_ = state.value("converged", bool)
+        self.converged_, self._scores = state.value("converged", bool), None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

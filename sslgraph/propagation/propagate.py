@@ -10,6 +10,7 @@ from sslgraph.core.executor import threads
 from sslgraph.core.parameters import Jobs, checked
 from sslgraph.graph.build import graph_of_weights
 from sslgraph.learning.labels import Marker, encode_labels
+from sslgraph.learning.logits import best_classes
 from sslgraph.learning.prior import ClassPrior, check_prior
 from sslgraph.linalg.refinement import MaxIterations, Tolerance
 from sslgraph.propagation.balance import Balance
@@ -57,8 +58,9 @@ def propagate(
         settings = Settings(
             method, balance, check_prior(class_prior, given.classes), tol, max_iter, mbo_rounds, alpha, reweight
         )
-        outcome = transduce(graph, given.codes, len(given.classes), settings, np.random.default_rng(0), np.float64)
+        scores = np.empty((graph.adjacency.n_nodes, len(given.classes)))
+        outcome = transduce(graph, given.codes, len(given.classes), settings, np.random.default_rng(0), scores)
+        labels, scores = given.classes[best_classes(outcome.logits)], scores.take(graph.node_of_row, axis=0)
     warn_of_unreached(outcome.reached)
-    labels, solved = given.classes[outcome.logits.argmax(axis=1)], outcome.solved
-    scores = solved.solution.take(graph.node_of_row, axis=0)
-    return Propagation(labels, scores, given.classes, outcome.reached, solved.n_iter, solved.residual, solved.converged)
+    progress = outcome.n_iter, outcome.residual, outcome.residual <= tol
+    return Propagation(labels, scores, given.classes, outcome.reached, *progress)

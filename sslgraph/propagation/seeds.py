@@ -18,7 +18,7 @@ class Seeds:
     region: np.ndarray
     """For each node, its component's number among those that hold a label, or -1."""
     present: np.ndarray
-    """(regions, C). Whether the class is labeled there."""
+    """(regions, C). Whether the class is labeled there. There is always a row, even if no node has a label."""
 
     @classmethod
     def of(cls, graph: Graph, codes: np.ndarray, n_classes: int) -> "Seeds":
@@ -29,7 +29,7 @@ class Seeds:
         region_of_component = np.full(graph.component.max() + 1, -1, np.int32)
         region_of_component[labeled_components] = np.arange(len(labeled_components))
         region = region_of_component[graph.component]
-        present = np.zeros((len(labeled_components), n_classes), dtype=bool)
+        present = np.zeros((max(len(labeled_components), 1), n_classes), dtype=bool)
         present[region[nodes][seed_of_row], codes[rows]] = True
         return cls(nodes, votes, region, present)
 
@@ -43,6 +43,9 @@ class Seeds:
         free = self.reached
         free[self.nodes] = False
         return free
+
+    def votes_at(self, nodes: np.ndarray) -> np.ndarray:
+        return self.votes[np.searchsorted(self.nodes, nodes)].toarray()
 
     def on_nodes(self, values: sp.csr_array | np.ndarray) -> sp.csc_array:
         """One row for each labeled node, as a sparse matrix with one for every node."""

@@ -1,23 +1,22 @@
 """From a graph and labels to the logits of every row: solve, balance, and look after the rows that no label reaches."""
 
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 from scipy.special import softmax
 
-from sslgraph.core.errors import DataWarning
-from sslgraph.core.executor import map_blocks
+from sslgraph.core.errors import InputError, warn
 from sslgraph.core.progress import advance, stage
 from sslgraph.graph.graphs import Graph
 from sslgraph.learning.labels import UNLABELED
-from sslgraph.linalg.blocks import BLOCK_ROWS, column_groups
-from sslgraph.linalg.refinement import Solution, Solver
+from sslgraph.learning.logits import Logits, fill, keeps_few
+from sslgraph.linalg.blocks import column_groups
 from sslgraph.propagation.balance import LEAST_SHARE, Levels
 from sslgraph.propagation.equations import Equation, Harmonic, Poisson, Spreading
 from sslgraph.propagation.mbo import fit_proportions
+from sslgraph.propagation.scores import AllScores, BestScores
 from sslgraph.propagation.seeds import Seeds
 
 Alpha = Annotated[
@@ -54,13 +53,13 @@ class Settings:
 
 @dataclass(frozen=True)
 class Outcome:
-    logits: np.ndarray
+    logits: Logits
     """(rows, C)."""
     reached: np.ndarray
     prior: np.ndarray
     """The class proportions that were given, or else those of the labels."""
-    solved: Solution
-    """The equation's own solution at the nodes, in the precision that was asked for."""
+    n_iter: int
+    residual: float
 
 
 def transduce(
@@ -69,106 +68,98 @@ def transduce(
     n_classes: int,
     settings: Settings,
     rng: np.random.Generator,
-    dtype: type = np.float32,
-    guess: np.ndarray | None = None,
+    scores: np.ndarray | None = None,
+    warm: bool = False,
 ) -> Outcome:
-    labeled = codes != UNLABELED
+    """`scores`, (nodes, C), receives the equation's own solution. If `warm`, it holds a first guess of that."""
+    labeled, n_nodes = codes != UNLABELED, graph.adjacency.n_nodes
     prior = (
         np.bincount(codes[labeled], minlength=n_classes) / labeled.sum() if settings.prior is None else settings.prior
     )
+    signed, few = settings.method == "poisson", keeps_few(n_nodes + 1, n_classes)
+    rule, n_iter, residual = _rule(settings, few), 0, 0.0
     with stage("solve"):
         seeds = Seeds.of(graph, codes, n_classes)
-        solved = _solve(settings.equation(graph, seeds), graph.adjacency.n_nodes, n_classes, settings, dtype, guess)
+        equation, levels, kept = settings.equation(graph, seeds), None, (BestScores if few else AllScores)(seeds)
+        for classes in column_groups(n_classes):
+            guess = scores[:, classes] if warm and scores is not None else None
+            part = equation.solve(classes, settings.tol, settings.max_iter, guess)
+            n_iter, residual = max(n_iter, part.n_iter), max(residual, part.residual)
+            if scores is not None:
+                scores[:, classes] = part.solution
+            comparable = equation.comparable(part.solution, settings.tol, settings.max_iter)
+            levels = levels or Levels(seeds)  # after the first solve, whose peak memory it would add to
+            levels.observe(comparable, classes)
+            correction = levels.correction(rule, prior, signed=signed)
+            kept.add(comparable, classes, correction)
+            advance(classes.stop / n_classes)
+        del equation, part, comparable
     with stage("labels"):
-        logits = np.empty((graph.adjacency.n_nodes + 1, n_classes), np.float32)  # the last is for rows with no node
-        logits[:] = np.log(prior)
-        if len(seeds.nodes):
-            _balance(graph, seeds, codes, solved.solution, settings, prior, logits[:-1])
-            _guess_unreached(graph, seeds, prior, rng, logits[:-1])
-        reached = np.append(seeds.reached, False)[graph.node_of_row] | labeled
+        logits = kept.logits(correction, total=0 if signed else 1)
+        if signed and rule == "mass":
+            logits[:-1] = _by_mass(seeds, softmax(logits[:-1], axis=1), prior)
+        if rule == "proportions":
+            given = logits[seeds.nodes]
+            logits[:-1] = fit_proportions(graph, seeds, codes, logits[:-1], prior, settings.mbo_rounds)
+            logits[seeds.nodes] = given
+        if settings.method != "spreading":
+            fill(logits, seeds.nodes, lambda nodes: np.log(np.maximum(seeds.votes_at(nodes), LEAST_SHARE)))
+        _guess_unreached(graph, seeds, prior, rng, logits)
         logits = logits.take(graph.node_of_row, axis=0)
-        homeless = np.flatnonzero(labeled & (graph.node_of_row < 0))
-        logits[homeless, codes[homeless]] = -np.log(LEAST_SHARE)
-    return Outcome(logits, reached, prior, solved)
+        fill(
+            logits,
+            np.flatnonzero(labeled & (graph.node_of_row < 0)),
+            lambda rows: _favoring(codes[rows], n_classes, 30),
+        )
+    return Outcome(logits, np.append(seeds.reached, False)[graph.node_of_row] | labeled, prior, n_iter, residual)
 
 
 def warn_of_unreached(reached: np.ndarray) -> None:
     if not reached.all():
-        warnings.warn(
+        warn(
             f"No label reaches {np.count_nonzero(~reached)} of the {len(reached)} rows, so their classes are guesses, "
-            "and are marked unreached. Label some of them, or raise n_neighbors.",
-            DataWarning,
-            stacklevel=4,
+            "and are marked unreached. Label some of them, or raise n_neighbors."
         )
 
 
-def _solve(
-    equation: Equation, n_nodes: int, n_classes: int, settings: Settings, dtype: type, guess: np.ndarray | None
-) -> Solution:
-    scores, n_iter, residual = np.empty((n_nodes, n_classes), dtype), 0, 0.0
-    for classes in column_groups(n_classes):
-        part = equation.solve(classes, settings.tol, settings.max_iter, None if guess is None else guess[:, classes])
-        scores[:, classes], n_iter, residual = part.solution, max(n_iter, part.n_iter), max(residual, part.residual)
-        advance(classes.stop / n_classes)
-    return Solution(scores, n_iter, residual, residual <= settings.tol)
-
-
-def _balance(
-    graph: Graph,
-    seeds: Seeds,
-    codes: np.ndarray,
-    scores: np.ndarray,
-    settings: Settings,
-    prior: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    rule = "proportions" if settings.balance == "auto" and settings.prior is not None else settings.balance
+def _rule(settings: Settings, keeps_few: bool) -> str:
     signed = settings.method == "poisson"
-    if settings.method == "spreading":
-        scores = _spreading_shares(graph, seeds, scores, settings)
-    if signed and rule == "mass":
-        _correct(seeds, scores, "none", prior, signed, out)
-        scores, signed = softmax(out, axis=1), False
-    _correct(seeds, scores, rule, prior, signed, out)
-    given = (
-        out[seeds.nodes] if settings.method == "spreading" else np.log(np.maximum(seeds.votes.toarray(), LEAST_SHARE))
-    )
-    if rule == "proportions":
-        out[:] = fit_proportions(graph, seeds, codes, out, prior, settings.mbo_rounds)
-    out[seeds.nodes] = given
+    if settings.balance == "auto" and settings.prior is not None:
+        return "mass" if keeps_few and not signed else _rule(replace(settings, balance="proportions"), keeps_few)
+    if keeps_few and (settings.balance == "proportions" or (signed and settings.balance == "mass")):
+        raise InputError(
+            "Balancing to proportions needs every row's score for every class, and there are too many to keep. "
+            "Use LabelPropagation with balance='mass'."
+        )
+    return settings.balance
 
 
-def _correct(seeds: Seeds, scores: np.ndarray, rule: str, prior: np.ndarray, signed: bool, out: np.ndarray) -> None:
+def _by_mass(seeds: Seeds, shares: np.ndarray, prior: np.ndarray) -> np.ndarray:
     levels = Levels(seeds)
-    for classes in column_groups(len(prior)):
-        levels.observe(scores[:, classes].astype(np.float64), classes)
-    correction = levels.correction(rule, prior, signed=signed)
-
-    def correct(start: int, stop: int) -> None:
-        out[start:stop] = correction.apply(scores[start:stop], correction.shifts.take(seeds.region[start:stop], axis=0))
-
-    map_blocks(correct, len(out), BLOCK_ROWS)
+    levels.observe(shares, slice(None))
+    correction = levels.correction("mass", prior, signed=False)
+    return correction.apply(shares, correction.shifts[seeds.region])
 
 
-def _spreading_shares(graph: Graph, seeds: Seeds, scores: np.ndarray, settings: Settings) -> np.ndarray:
-    """Scores fade exponentially away from the labels. Where they sink into the solver's error, interpolate instead."""
-    totals = scores.sum(axis=1)
-    clear = totals > settings.tol * (1 - settings.alpha)
-    shares = scores / np.where(clear, totals, np.inf)[:, None]
-    faint = seeds.reached & ~clear
-    if faint.any():
-        solver = Solver(graph.adjacency, np.zeros(len(faint)), faint, bounds=(0, 1))
-        shares += solver.solve(graph.adjacency.as_csr() @ shares, max(settings.tol, 1e-6), settings.max_iter).solution
-    return shares
+def _guess_unreached(graph: Graph, seeds: Seeds, prior: np.ndarray, rng: np.random.Generator, logits: Logits) -> None:
+    """The nearest reached node's class, at little more than even odds. Without features, the prior.
 
-
-def _guess_unreached(
-    graph: Graph, seeds: Seeds, prior: np.ndarray, rng: np.random.Generator, logits: np.ndarray
-) -> None:
-    """The nearest reached node's class, at little more than even odds. Without features, the prior."""
+    The last row of `logits` stands for the rows that have no node.
+    """
     unreached = np.flatnonzero(~seeds.reached)
-    nearest = graph.nearest(unreached, np.flatnonzero(seeds.reached), rng) if len(unreached) else None
-    if nearest is None:
-        logits[unreached] = np.log(prior)
-    else:
-        logits[unreached] = _GUESS_MARGIN * (logits[nearest].argmax(axis=1)[:, None] == np.arange(len(prior)))
+    nearest = (
+        graph.nearest(unreached, np.flatnonzero(seeds.reached), rng) if 0 < len(unreached) < len(seeds.region) else None
+    )
+    fill(logits, np.append(unreached, -1), lambda nodes: np.tile(np.log(prior), (len(nodes), 1)))
+    if nearest is not None:
+
+        def guess(nodes: np.ndarray) -> np.ndarray:
+            return _favoring(
+                logits[nearest[np.searchsorted(unreached, nodes)]].argmax(axis=1), len(prior), _GUESS_MARGIN
+            )
+
+        fill(logits, unreached, guess)
+
+
+def _favoring(codes: np.ndarray, n_classes: int, margin: float) -> np.ndarray:
+    return margin * (codes[:, None] == np.arange(n_classes))

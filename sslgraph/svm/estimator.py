@@ -1,6 +1,5 @@
 """The transductive SVM as a scikit-learn estimator."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
@@ -9,11 +8,13 @@ from pydantic import Field
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from sslgraph.core.errors import warn
 from sslgraph.core.features import Matrix
 from sslgraph.core.parameters import Count, Positive
 from sslgraph.core.progress import stage
 from sslgraph.core.state import State
-from sslgraph.learning.estimator import SemiSupervisedClassifier, Transduction
+from sslgraph.learning.estimator import Transduction
+from sslgraph.learning.loop import SemiSupervisedClassifier
 from sslgraph.learning.labels import UNLABELED
 from sslgraph.learning.prior import ClassPrior, check_prior
 from sslgraph.linalg.products import MAX_COLUMNS, FeatureProducts, padded_width
@@ -67,7 +68,7 @@ class TransductiveSVM(SemiSupervisedClassifier):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """`X @ coef_.T + intercept_`. With two classes, one value for each row, positive for the second class."""
-        scores = self._new_logits(X) / _LOGITS_PER_MARGIN
+        scores = self._predict_new(X).logits[:] / _LOGITS_PER_MARGIN
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def summary(self) -> dict[str, Any]:
@@ -102,15 +103,18 @@ class TransductiveSVM(SemiSupervisedClassifier):
                 f"The SVM's last stage reached max_iter={self.max_iter} while a round still gained "
                 f"{solution.remaining:.2g} of the objective (tol={self.tol:g}). Raise max_iter, or lower the costs."
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn(message, ConvergenceWarning)
         return Transduction(_training_logits(solution, codes == UNLABELED, may_split_copies=prior is not None))
+
+    def _settled_parameters(self, thinning: float) -> dict[str, Any]:
+        return {} if self.C_unlabeled == "auto" else {"C_unlabeled": self.C_unlabeled_ * thinning}
 
     def _set_costs(self, variance: float, n_unlabeled: int, n_rows: int) -> None:
         self.C_labeled_ = _COST / (variance or 1) if self.C_labeled == "auto" else float(self.C_labeled)
         share = min(_UNLABELED_WEIGHT * (n_rows - n_unlabeled) / max(n_unlabeled, 1), 1)
         self.C_unlabeled_ = share * self.C_labeled_ if self.C_unlabeled == "auto" else float(self.C_unlabeled)
 
-    def _predict_logits(self, X: Matrix) -> np.ndarray:
+    def _predict(self, X: Matrix) -> Transduction:
         products, outputs = FeatureProducts(X), np.empty((X.shape[0], len(self.coef_)))
         for start in range(0, len(self.coef_), MAX_COLUMNS):
             group = slice(start, start + MAX_COLUMNS)
@@ -118,7 +122,7 @@ class TransductiveSVM(SemiSupervisedClassifier):
             block = np.zeros((X.shape[1], padded_width(n_columns)))
             block[:, :n_columns] = self.coef_[group].T
             outputs[:, group] = products.times(block)[:, :n_columns] + self.intercept_[group]
-        return _LOGITS_PER_MARGIN * class_scores(outputs)
+        return Transduction(_LOGITS_PER_MARGIN * class_scores(outputs))
 
     def _export(self) -> dict[str, Any]:
         return {

@@ -1,0 +1,52 @@
+"""Graphs that are kept from one fit to the next, under a key that holds everything that they depend on."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from hashlib import sha256
+from typing import Any, Protocol
+
+import numpy as np
+
+import sslgraph
+from sslgraph.core.executor import map_rows
+from sslgraph.core.features import Matrix
+from sslgraph.graph.build import Recipe
+from sslgraph.graph.graphs import Graph
+
+_BLOCK_ROWS = 65_536
+
+
+class Shelf(Protocol):
+    def get(self, key: str, X: Matrix, recipe: Recipe) -> Graph | None: ...
+
+    def put(self, key: str, graph: Graph) -> None: ...
+
+
+_shelf: ContextVar[Shelf | None] = ContextVar("shelf", default=None)
+
+
+@contextmanager
+def keeping_graphs(shelf: Shelf) -> Iterator[None]:
+    token = _shelf.set(shelf)
+    try:
+        yield
+    finally:
+        _shelf.reset(token)
+
+
+def remembered(X: Matrix, recipe: Recipe, seed: Any, build: Callable[[], Graph]) -> Graph:
+    """`build()`, unless the shelf in use has this very graph."""
+    shelf = _shelf.get()
+    if shelf is None or not isinstance(seed, int):
+        return build()
+    contents = map_rows(_digest, X, _BLOCK_ROWS)
+    key = sha256(repr((sslgraph.__version__, X.shape, X.dtype, contents, recipe, seed)).encode()).hexdigest()[:32]
+    if (graph := shelf.get(key, X, recipe)) is None:
+        shelf.put(key, graph := build())
+    return graph
+
+
+def _digest(block: Matrix) -> list[str]:
+    parts = [block] if isinstance(block, np.ndarray) else [block.data, block.indices, block.indptr]
+    return [sha256(part.data).hexdigest() for part in parts]

@@ -1,0 +1,1 @@
+from sslgraph.learning.estimator import Classifier as SemiSupervisedClassifier
