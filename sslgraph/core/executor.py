@@ -2,7 +2,7 @@
 
 Kernels release the GIL and run on a plain thread pool. Unlike numba's own threading layers, that survives a fork and
 two callers at once. Block boundaries never depend on the number of threads, and results come back in block order, so
-every thread count gives the same bits.
+every thread count gives the same bits. `map_rows` also runs on the workers that hold a `Partitioned` matrix.
 """
 
 import os
@@ -11,9 +11,12 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from itertools import pairwise
 from typing import Any, TypeVar
 
 from joblib import cpu_count
+
+from sslgraph.core.partitioned import Partitioned, compute, later
 
 Result = TypeVar("Result")
 
@@ -68,9 +71,26 @@ def map_blocks(task: Callable[..., Result], n_rows: int, block_rows: int, *args:
     return results
 
 
-def map_rows(task: Callable[..., Result], X: Any, block_rows: int, *args: Any) -> list[Result]:
-    """`task(X[start:stop], *args)` for each block of rows. Tasks are stateless: they only return their results."""
-    return map_blocks(lambda start, stop: task(X[start:stop], *args), X.shape[0], block_rows)
+def map_rows(task: Callable[..., Result], X: Any, block_rows: int, *args: Any, along: Any = ()) -> list[Result]:
+    """`task(X[start:stop], *args)` for each block of rows. Tasks are stateless: they only return their results.
+
+    The same rows of each array in `along` follow the block. A block may end early, where a part of `X` does.
+    """
+    if isinstance(X, Partitioned):
+        tasks = (
+            later(_map_part, [part], task, block_rows, args, [values[start:stop] for values in along])
+            for part, (start, stop) in zip(X.parts, pairwise(X.starts), strict=True)
+        )
+        return [result for results in compute(tasks) for result in results]
+    return map_blocks(
+        lambda start, stop: task(*(values[start:stop] for values in (X, *along)), *args), X.shape[0], block_rows
+    )
+
+
+def _map_part(part: Any, task: Callable[..., Result], block_rows: int, args: Any, along: Any) -> list[Result]:
+    part = part.view()
+    part.flags.writeable = False
+    return map_rows(task, part, block_rows, *args, along=along)
 
 
 @cache

@@ -1,5 +1,6 @@
-"""The one check of a feature matrix. Code behind it sees two layouts only, and never writes to either."""
+"""The one check of a feature matrix. Code behind it sees three layouts only, and never writes to any."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -7,29 +8,51 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 
 from sslgraph.core.errors import InputError
-from sslgraph.core.executor import map_blocks
+from sslgraph.core.executor import map_rows
+from sslgraph.core.mapped import spool
+from sslgraph.core.partitioned import Partitioned, is_dask_array
 
 Matrix: TypeAlias = np.ndarray | sp.csr_array
-"""C-ordered, or CSR with sorted indices and no repeats. Values are finite, and float32 or float64."""
+"""C-ordered, or CSR with sorted indices and no repeats, or `Partitioned`. Values are finite, and float32 or float64."""
 
 MAX_ROWS = 2**31 - 1
 _BLOCK_VALUES = 1 << 18
+_SPOOLED_VALUES = 1 << 24
 
 
 def check_features(X: Any, name: str = "X") -> Matrix:
-    """`X` as a `Matrix`. Its values are copied only if their type or layout must change."""
+    """`X` as a `Matrix`. Values are copied only if their type or layout must change, a large map's to a file."""
+    if isinstance(X, Partitioned):
+        return X
     try:
-        if sp.issparse(X) and X.format in ("csr", "csc"):  # scipy's own conversions trust the indices
-            type(X)((X.data, X.indices, X.indptr), shape=X.shape).check_format()
-        X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name=name)
-        X = X.astype(np.float32 if np.can_cast(X.dtype, np.float32) else np.float64, copy=False)
+        X = _partitioned(X) if is_dask_array(X) else _local(X, name)
     except ValueError as error:
         raise InputError(f"{name} is not a matrix of numbers with a row for each point. {error}") from None
     if max(X.shape) > MAX_ROWS:
         raise InputError(f"{name} has shape {X.shape}, but the limit is {MAX_ROWS:,} rows or columns.")
-    X = _canonical(X) if sp.issparse(X) else read_only(X)
-    _check_finite(X, name)
+    if found := first_value(X, _not_finite):
+        value, row, column = found
+        kind = "NaN" if np.isnan(value) else "infinity"
+        raise InputError(f"{name} holds {kind} at row {row}, column {column}. Fill or drop such values first.")
     return X
+
+
+def first_value(X: Matrix, test: Callable[[np.ndarray], np.ndarray]) -> tuple[float, int, int] | None:
+    """The first stored value that passes `test`, with its row and column."""
+    values = X.data[:, None] if sp.issparse(X) else X
+    skipped = 0
+    for size, place, value in map_rows(_first_in_block, values, max(1, _BLOCK_VALUES // values.shape[1]), test):
+        if value is not None and sp.issparse(X):
+            return value, int(np.searchsorted(X.indptr, skipped + place, side="right")) - 1, X.indices[skipped + place]
+        if value is not None:
+            return value, *divmod(skipped + place, X.shape[1])
+        skipped += size
+    return None
+
+
+def float_type(dtype: Any) -> np.dtype:
+    """The type in which features of type `dtype` are held."""
+    return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
 
 
 def read_only(array: np.ndarray, dtype: Any = None) -> np.ndarray:
@@ -52,16 +75,34 @@ def _canonical(X: Any) -> sp.csr_array:
     return X
 
 
-def _check_finite(X: Matrix, name: str) -> None:
-    values = X.data if sp.issparse(X) else X.reshape(-1)
-    finite = map_blocks(lambda start, stop: np.isfinite(values[start:stop]).all(), len(values), _BLOCK_VALUES)
-    if all(finite):
-        return
-    block = int(np.argmin(finite)) * _BLOCK_VALUES
-    first = block + int(np.argmin(np.isfinite(values[block : block + _BLOCK_VALUES])))
-    if isinstance(X, np.ndarray):
-        row, column = divmod(first, X.shape[1])
-    else:
-        row, column = int(np.searchsorted(X.indptr, first, side="right")) - 1, X.indices[first]
-    found = "NaN" if np.isnan(values[first]) else "infinity"
-    raise InputError(f"{name} holds {found} at row {row}, column {column}. Fill or drop such values first.")
+def _local(X: Any, name: str) -> Matrix:
+    is_mapped = isinstance(X, np.memmap)
+    if sp.issparse(X) and X.format in ("csr", "csc"):  # scipy's own conversions trust the indices
+        type(X)((X.data, X.indices, X.indptr), shape=X.shape).check_format()
+    X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name=name)
+    dtype = float_type(X.dtype)
+    if sp.issparse(X):
+        return _canonical(X.astype(dtype, copy=False))
+    if is_mapped and X.size > _SPOOLED_VALUES and not (X.dtype == dtype and X.flags.c_contiguous):
+        return spool(X, dtype)
+    return read_only(X, dtype)
+
+
+def _partitioned(X: Any) -> Any:
+    if np.isnan(X.shape).any():
+        X = X.copy().compute_chunk_sizes()
+    if X.ndim != 2 or X.size == 0 or X.dtype.kind not in "biuf":
+        raise ValueError(f"It has shape {X.shape} and type {X.dtype}.")
+    if not isinstance(X._meta, np.ndarray):
+        raise ValueError("A Dask array must have dense NumPy chunks. Pass a sparse matrix as it is.")
+    return Partitioned(X.astype(float_type(X.dtype)))
+
+
+def _not_finite(values: np.ndarray) -> np.ndarray:
+    return ~np.isfinite(values)
+
+
+def _first_in_block(block: np.ndarray, test: Callable[[np.ndarray], np.ndarray]) -> tuple[int, int, float | None]:
+    passed = test(block).reshape(-1)
+    place = int(passed.argmax())
+    return block.size, place, block.flat[place] if passed[place] else None

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from sslgraph.core.errors import InputError
 from sslgraph.core.executor import threads
 from sslgraph.core.features import Matrix, check_features
+from sslgraph.core.mapped import release_pages
 from sslgraph.core.parameters import Jobs, Seed, checked, random_generator
 from sslgraph.core.progress import stage
 from sslgraph.graph.graphs import DistanceGraph, FeatureGraph, Graph, drop_unrelated, nearest_listed
@@ -66,6 +67,7 @@ def graph_of_features(X: Matrix, recipe: Recipe, rng: np.random.Generator) -> Fe
     check_size(X.shape[0], recipe.n_neighbors)
     with stage("neighbors"):
         found = search(Points.of(X, recipe.metric), recipe.n_neighbors, recipe.engine, recipe.recall, rng)
+        release_pages(X)
     with stage("weights"):
         gaussian = recipe.gaussian(radii_of(found.distances))
         drop_unrelated(found.index, gaussian, found.ids, found.distances)

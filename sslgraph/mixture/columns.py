@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.sparse as sp
 
 from sslgraph.core.errors import InputError
 from sslgraph.core.features import Matrix
 from sslgraph.mixture.gaussian import centered_moments, densify
 from sslgraph.mixture.model import IGNORED
-from sslgraph.mixture.passes import Batch, Rows, block_rows, stream
+from sslgraph.mixture.passes import Batch, Rows, block_rows, total
 
 _SAMPLE_ROWS = 8192
 _ROUNDING = 1e-13
@@ -38,7 +39,7 @@ class Columns:
         def powers(X: Matrix, codes: np.ndarray) -> np.ndarray:
             return _standard_powers(X[codes != IGNORED], mean, np.sqrt(variance))
 
-        sums = np.asarray(sum(stream(powers, sample, block_rows(rows.X, 1), 3 * mean.nbytes)))
+        sums = total(powers, sample, block_rows(rows.X, 1), 3 * mean.nbytes)
         skewness, kurtosis = sums[1:] / sums[0]
         unseen = flat & ~constant  # set more rarely than once in the sample
         two_valued = unseen | (kurtosis - np.square(skewness) < 1.001)  # Pearson's bound, which only those attain
@@ -51,11 +52,11 @@ def _mean_and_variance(X: Matrix, batch: Batch, pivot: np.ndarray) -> tuple[np.n
         return np.vstack([np.full_like(pivot, weights.sum()), *centered_moments(X, pivot, weights)])
 
     with np.errstate(over="ignore", invalid="ignore"):
-        n_rows, sums, squares = np.asarray(sum(stream(powers, batch, block_rows(X, 1), 3 * pivot.nbytes)))
+        n_rows, sums, squares = total(powers, batch, block_rows(X, 1), 3 * pivot.nbytes)
         variance = squares / n_rows - np.square(sums / n_rows)
     if not np.isfinite(variance).all():
         raise InputError(f"Column {np.argmin(np.isfinite(variance))} has values too large to square. Scale it down.")
-    if not isinstance(X, np.ndarray):  # sparse sums are centered afterwards, which leaves a trace of a constant
+    if sp.issparse(X):  # sparse sums are centered afterwards, which leaves a trace of a constant
         variance[variance < _ROUNDING * np.square(pivot)] = 0
     return pivot + sums / n_rows, np.maximum(variance, 0)
 

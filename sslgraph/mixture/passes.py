@@ -1,15 +1,17 @@
-"""Passes over chosen rows, on all threads, in memory that does not grow with the rows."""
+"""Passes over chosen rows, on all threads or on Dask's workers, in memory that does not grow with the rows."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from operator import iadd
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
 
-from sslgraph.core.executor import map_blocks, thread_count
+from sslgraph.core.executor import map_blocks, map_rows, thread_count
 from sslgraph.core.features import Matrix
+from sslgraph.core.partitioned import Partitioned
 from sslgraph.learning.labels import UNLABELED
 from sslgraph.mixture.model import IGNORED, Family, Mixture, Statistics, gather
 
@@ -21,9 +23,14 @@ _DENSE_ENOUGH = 0.25
 
 @dataclass(frozen=True)
 class Batch:
+    X: Matrix
     size: int
-    block: Callable[[int, int], tuple[Matrix, np.ndarray]]
-    """`block(start, stop)` gives the features and codes of that part of the batch."""
+    block: Callable[[int, int], tuple[slice | np.ndarray, np.ndarray]]
+    """`block(start, stop)` gives the rows of `X` in that part of the batch, and their codes."""
+
+    @classmethod
+    def of(cls, X: Matrix, rows: np.ndarray, codes: np.ndarray) -> "Batch":
+        return cls(X, len(rows), lambda start, stop: (rows[start:stop], codes[start:stop]))
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,7 @@ class Rows:
         return np.repeat(counts / (counts.sum() * per_class), per_class)
 
     def batch(self, rows: np.ndarray) -> Batch:
-        return Batch(len(rows), lambda start, stop: (self.X[rows[start:stop]], self.codes[rows[start:stop]]))
+        return Batch.of(self.X, rows, self.codes[rows])
 
     def unlabeled_batch(self, size: int, rng: np.random.Generator) -> Batch:
         """The unlabeled ones among `size` random rows, or among all rows if there are no more than that."""
@@ -68,13 +75,13 @@ class Rows:
     def _sample(self, size: int, rng: np.random.Generator, recode: Callable[[np.ndarray], np.ndarray]) -> Batch:
         n_rows, seed = len(self.codes), int(rng.integers(2**63))
 
-        def block(start: int, stop: int) -> tuple[Matrix, np.ndarray]:
+        def block(start: int, stop: int) -> tuple[slice | np.ndarray, np.ndarray]:
             rows: slice | np.ndarray = slice(start, stop)
             if size < n_rows:
                 rows = spread_rows(n_rows, size, np.random.default_rng([seed, start]), start, stop)
-            return take(self.X, rows), recode(self.codes[rows])
+            return rows, recode(self.codes[rows])
 
-        return Batch(min(size, n_rows), block)
+        return Batch(self.X, min(size, n_rows), block)
 
 
 def take(X: Matrix, rows: slice | np.ndarray) -> Matrix:
@@ -118,28 +125,30 @@ def expect(mixture: Mixture, batch: Batch, block_rows: int) -> tuple[Statistics,
         responsibilities, likelihood = mixture.responsibilities(X, codes)
         return gather(mixture.family, X, responsibilities), likelihood
 
-    return _add_up(stream(task, batch, block_rows, 8 * mixture.family.n_parameters))
+    return total(task, batch, block_rows, 8 * mixture.family.n_parameters)
 
 
 def count(family: Family, batch: Batch, n_components: int, block_rows: int) -> Statistics:
     """The statistics of a batch whose codes are components."""
 
-    def task(X: Matrix, codes: np.ndarray) -> tuple[Statistics, float]:
-        return gather(family, X, (codes[:, None] == np.arange(n_components)).astype(np.float64)), 0.0
+    def task(X: Matrix, codes: np.ndarray) -> Statistics:
+        return gather(family, X, (codes[:, None] == np.arange(n_components)).astype(np.float64))
 
-    return _add_up(stream(task, batch, block_rows, 8 * family.n_parameters))[0]
+    return total(task, batch, block_rows, 8 * family.n_parameters)
 
 
 def mean_log_likelihood(mixture: Mixture, batch: Batch, block_rows: int) -> float:
     def task(X: Matrix, codes: np.ndarray) -> tuple[float, int]:
         return mixture.responsibilities(X, codes)[1], int(np.count_nonzero(codes != IGNORED))
 
-    likelihood, n_rows = np.sum(list(stream(task, batch, block_rows, 16)), axis=0)
+    likelihood, n_rows = total(task, batch, block_rows, 16)
     return float(likelihood / max(n_rows, 1))
 
 
 def fill_rows(task: Callable[[Matrix], np.ndarray], X: Matrix, block_rows: int, result: np.ndarray) -> np.ndarray:
     """Set each block of `result` to `task` of the same rows of `X`."""
+    if isinstance(X, Partitioned):
+        return np.concatenate(map_rows(_converted, X, block_rows, task, result.dtype), out=result)
 
     def fill(start: int, stop: int) -> None:
         result[start:stop] = task(take(X, slice(start, stop)))
@@ -148,24 +157,42 @@ def fill_rows(task: Callable[[Matrix], np.ndarray], X: Matrix, block_rows: int, 
     return result
 
 
-def stream(
-    task: Callable[[Matrix, np.ndarray], Result], batch: Batch, block_rows: int, result_bytes: int
-) -> Iterator[Result]:
-    """The results of the blocks in order, made a few at a time."""
+def total(task: Callable[[Matrix, np.ndarray], Result], batch: Batch, block_rows: int, result_bytes: int) -> Result:
+    """The sum of `task(features, codes)` over the blocks, in order. Tuples are added item by item."""
     n_blocks = -(-batch.size // block_rows)
     block_rows = -(-batch.size // n_blocks)  # evened out
+    if not isinstance(X := batch.X, Partitioned):
+        return _add_up(_stream(task, batch, block_rows, result_bytes))
+    blocks = [batch.block(start, min(start + block_rows, batch.size)) for start in range(0, batch.size, block_rows)]
+    rows, codes = np.r_[tuple(rows for rows, _ in blocks)], np.concatenate([codes for _, codes in blocks])
+    if X.is_few(len(rows)):
+        return _total_of_rows(X[rows], np.arange(len(rows)), codes, task, block_rows, result_bytes)
+    parts = X.map_parts(_total_of_rows, rows, lambda at: (codes[at], task, block_rows, result_bytes))
+    return _add_up(result for _, result in parts)
+
+
+def _total_of_rows(X: np.ndarray, rows: np.ndarray, codes: np.ndarray, task: Any, *sizes: int) -> Any:
+    return total(task, Batch.of(X, rows, codes), *sizes)
+
+
+def _stream(task: Callable[..., Result], batch: Batch, block_rows: int, result_bytes: int) -> Iterator[Result]:
+    """The results of the blocks in order, made a few at a time."""
     wave = block_rows * thread_count() * int(np.clip(_WAVE_BYTES // (result_bytes * thread_count()), 1, 16))
 
     def run(first: int, start: int, stop: int) -> Result:
-        return task(*batch.block(first + start, first + stop))
+        rows, codes = batch.block(first + start, first + stop)
+        return task(take(batch.X, rows), codes)
 
     for first in range(0, batch.size, wave):
         yield from map_blocks(run, min(wave, batch.size - first), block_rows, first)
 
 
-def _add_up(results: Iterator[tuple[Statistics, float]]) -> tuple[Statistics, float]:
-    statistics, likelihood = next(results)
-    for more, more_likelihood in results:
-        statistics += more
-        likelihood += more_likelihood
-    return statistics, likelihood
+def _add_up(results: Iterator[Any]) -> Any:
+    whole = next(results)
+    for more in results:
+        whole = tuple(map(iadd, whole, more)) if isinstance(whole, tuple) else iadd(whole, more)
+    return whole
+
+
+def _converted(X: Matrix, task: Callable[[Matrix], np.ndarray], dtype: np.dtype) -> np.ndarray:
+    return task(X).astype(dtype, copy=False)

@@ -5,10 +5,12 @@ class. Such rows are recognized by a wide gap in the rows' distances to the near
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
 from sslgraph.core.features import Matrix
+from sslgraph.linalg.groups import starts_of
 from sslgraph.mixture.gaussian import Metric, densify
 from sslgraph.mixture.passes import Rows, block_rows, fill_rows, spread_rows
 
@@ -63,7 +65,9 @@ def _class_centers(rows: Rows, rng: np.random.Generator) -> Iterator[np.ndarray]
         return
     shuffled = rng.permutation(rows.labeled)
     classes = rows.codes[shuffled]
-    middle = np.median(densify(rows.X[shuffled[:_CANDIDATES]]).astype(np.float64), axis=0)
-    for code in np.unique(classes):
-        candidates = densify(rows.X[shuffled[classes == code][:_CANDIDATES]])
+    listed = [shuffled[:_CANDIDATES], *(shuffled[classes == code][:_CANDIDATES] for code in np.unique(classes))]
+    X = rows.X[np.concatenate(listed)]  # at once, since on Dask each visit is a round trip
+    blocks = (densify(X[start:stop]) for start, stop in pairwise(starts_of(np.array([len(some) for some in listed]))))
+    middle = np.median(next(blocks).astype(np.float64), axis=0)
+    for candidates in blocks:
         yield candidates[np.argsort(np.abs(candidates - middle).sum(axis=1))[(len(candidates) - 1) // 2]]

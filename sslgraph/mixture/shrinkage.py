@@ -1,5 +1,6 @@
 """What covariances shrink towards, and how hard. Everything follows the scale of each column."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -11,7 +12,7 @@ from sslgraph.mixture.columns import Columns
 from sslgraph.mixture.gaussian import CovarianceType, GaussianFamily, densify, mean_offsets, mirrored
 from sslgraph.mixture.low_rank import LowRankFamily
 from sslgraph.mixture.model import Statistics
-from sslgraph.mixture.passes import Rows, block_rows, count, stream
+from sslgraph.mixture.passes import Rows, block_rows, count, total
 
 MAX_RANK = 256
 _RESIDUAL_VALUES = 1 << 22
@@ -70,12 +71,14 @@ class Shrinkage:
 
     @cached_property
     def _pooled_pseudo_rows(self) -> float:
+        residuals_of = self._residuals
+
         def fourth_powers(X: Matrix, codes: np.ndarray) -> float:
-            residuals = self._residuals(X, codes)
+            residuals = residuals_of(X, codes)
             return np.square(np.einsum("ij,ij->i", residuals, residuals)).sum()
 
         batch, deviations = self.rows.batch(self.rows.labeled), np.sqrt(self._variances)
-        fourth = sum(stream(fourth_powers, batch, block_rows(self.rows.X, 1, densified=True), 8))
+        fourth = total(fourth_powers, batch, block_rows(self.rows.X, 1, densified=True), 8)
         scatter = self._scatter()
         scatter /= np.outer(deviations, deviations)
         return self._ledoit_wolf(batch.size, fourth, np.einsum("ij,ij->", scatter, scatter), scatter.diagonal())
@@ -117,9 +120,15 @@ class Shrinkage:
             return most
         return float(np.clip(_PER_CLASS * self._n_means * n_rows * noise / signal, 1, most))
 
-    def _residuals(self, X: Matrix, codes: np.ndarray) -> np.ndarray:
-        residuals = densify(X) - (self.columns.mean + mean_offsets(self._moments))[codes]
-        residuals /= np.sqrt(self._variances)
+    @property
+    def _residuals(self) -> Callable[[Matrix, np.ndarray], np.ndarray]:
+        """A function that holds no rows, so that it can be sent to them."""
+        means, deviations = self.columns.mean + mean_offsets(self._moments), np.sqrt(self._variances)
+
+        def residuals(X: Matrix, codes: np.ndarray) -> np.ndarray:
+            gaps = densify(X) - means[codes]
+            return np.divide(gaps, deviations, out=gaps)
+
         return residuals
 
     def _scatter(self) -> np.ndarray:

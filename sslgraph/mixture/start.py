@@ -54,9 +54,7 @@ def first_mixture(rows: Rows, make_family: FamilyMaker, setting: Setting, rng: n
     for code in np.unique(classes):
         chosen.append(rng.permutation(members[classes == code])[: _ROWS_PER_COMPONENT * per_class])
         components.append(int(code) * per_class + _cut(rows.X[chosen[-1]], per_class, rng))
-    members, codes = np.concatenate(chosen), np.concatenate(components)
-    batch = Batch(len(members), lambda start, stop: (rows.X[members[start:stop]], codes[start:stop]))
-    return estimate(batch, per_class)
+    return estimate(Batch.of(rows.X, np.concatenate(chosen), np.concatenate(components)), per_class)
 
 
 def _cut(X: Matrix, n_parts: int, rng: np.random.Generator) -> np.ndarray:

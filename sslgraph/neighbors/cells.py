@@ -20,8 +20,7 @@ from sslgraph.neighbors.index import Index
 from sslgraph.neighbors.partition import Partition, as_centers, partition
 from sslgraph.neighbors.points import Points
 from sslgraph.neighbors.recall import Sample
-from sslgraph.neighbors.scan import nearest_in_group, scan, task_rows
-from sslgraph.neighbors.shortlist import new_shortlists
+from sslgraph.neighbors.scan import nearest_in_cells, nearest_in_group, task_rows
 
 _CELL_ROWS = 192
 _REACHES = 256, 512, 1024
@@ -55,24 +54,29 @@ class CellIndex(Index):
         return cls(points, rows, Partition(centers, Groups(rows, starts)), n_probes)
 
     def _candidates(self, queries: Points, rows: np.ndarray, k: int) -> np.ndarray:
-        every_cell = one_group(np.arange(self.cells.centers.X.shape[0]))
-        return self._search(queries, rows, every_cell, np.zeros(len(rows), np.int32), k)
+        return self._search(queries, rows, *self._choices_of(np.full(len(rows), -1)), k)
 
     def _own_candidates(self, nodes: np.ndarray, k: int) -> np.ndarray:
-        if self.choices is None:
-            return super()._own_candidates(nodes, k)
-        return self._search(self.points, self.rows[nodes], self.choices, self.cells.homes()[nodes], k)
+        return self._search(self.points, self.rows[nodes], *self._choices_of(nodes), k)
+
+    def _visits(self, queries: Points, rows: np.ndarray, own: np.ndarray) -> tuple[Groups, np.ndarray]:
+        return self.cells.cells, self._probes(queries, rows, *self._choices_of(own))
+
+    def _choices_of(self, own: np.ndarray) -> tuple[Groups, np.ndarray]:
+        """Sets of cells, and the set among which each query chooses."""
+        if self.choices is None or (own < 0).all():
+            return one_group(np.arange(self.cells.centers.X.shape[0])), np.zeros(len(own), np.int32)
+        return self.choices, self.cells.homes()[own]
+
+    def _probes(self, queries: Points, rows: np.ndarray, choices: Groups, homes: np.ndarray) -> np.ndarray:
+        return choices.members[nearest_in_group(queries, rows, self.cells.centers, choices, homes, self.n_probes)]
 
     def _search(self, queries: Points, rows: np.ndarray, choices: Groups, homes: np.ndarray, k: int) -> np.ndarray:
         found = np.empty((len(rows), k), np.int32)
 
         def search(start: int, stop: int) -> None:
-            block, lists = rows[start:stop], new_shortlists(stop - start, k)
-            near = nearest_in_group(queries, block, self.cells.centers, choices, homes[start:stop], self.n_probes)
-            # The nearest cell goes first. It leaves bounds so tight that the others seldom touch a list.
-            for probes in np.hsplit(near, [1]):
-                scan(queries, block, self.points, self.cells.cells, choices.members[probes], lists)
-            found[start:stop] = lists.ids()
+            probes = self._probes(queries, rows[start:stop], choices, homes[start:stop])
+            found[start:stop] = nearest_in_cells(queries, rows[start:stop], self.points, self.cells.cells, probes, k)
             advance(stop / len(rows))
 
         map_blocks(search, len(rows), task_rows(len(rows), min(_TASK_ROWS, _TASK_PROBES // self.n_probes)))

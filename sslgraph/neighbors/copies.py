@@ -17,13 +17,21 @@ def first_copies(points: Points) -> np.ndarray:
 
     Rows are compared by a 64-bit hash. Among ten million, the chance of any false match is 3 in a million.
     """
-    hashes = np.empty(points.X.shape[0], np.uint64)
-    map_blocks(_hash_sparse if points.is_sparse else _hash_dense, len(hashes), _BLOCK_ROWS, points.arrays, hashes)
+    if points.is_partitioned:
+        hashes = np.concatenate([part for _, part in points.map_parts(_hashes, np.arange(points.X.shape[0]))])
+    else:
+        hashes = _hashes(points)
     ordered = np.sort(hashes)
     if (ordered[1:] != ordered[:-1]).all():
         return np.arange(len(hashes), dtype=np.int32)
     _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
     return first.astype(np.int32)[inverse]
+
+
+def _hashes(points: Points, every_row: np.ndarray | None = None) -> np.ndarray:
+    hashes = np.empty(points.X.shape[0], np.uint64)
+    map_blocks(_hash_sparse if points.is_sparse else _hash_dense, len(hashes), _BLOCK_ROWS, points.arrays, hashes)
+    return hashes
 
 
 @inline

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from sslgraph.core.errors import InputError
+from sslgraph.core.mapped import spool
 from sslgraph.core.state import State, export_matrix
 from sslgraph.neighbors.cells import CellIndex, plan_cells
 from sslgraph.neighbors.copies import first_copies
@@ -48,6 +49,8 @@ class Search:
 
 
 def search(points: Points, k: int, engine: str, recall: float, rng: np.random.Generator) -> Search:
+    if points.is_partitioned and engine in ("auto", "tree") and points.X.shape[1] <= _TREE_COLUMNS:
+        points = replace(points, X=points.X[:])  # such features are far smaller than their graph
     first, rows = first_copies(points), points.placed_rows()
     rows = rows[first[rows] == rows]
     if len(rows) == 0:
@@ -85,6 +88,8 @@ def nearest_nodes(index: Index, queries: np.ndarray, targets: np.ndarray, rng: n
 
 def _choose(engine: str, points: Points, n_nodes: int, recall: float) -> str:
     native = points.metric in NATIVE_METRICS
+    if points.is_partitioned and (not native or engine in ("tree", "pynndescent")):
+        raise InputError("On Dask, the metric must be euclidean or cosine, and the engine auto, cells or exact.")
     if engine in ("tree", "cells") and not native:
         raise InputError(f"engine={engine!r} knows only euclidean and cosine distance. Use engine='auto'.")
     if engine == "tree" and points.is_sparse:
@@ -121,7 +126,8 @@ def _harder(index: Index) -> Index:
 
 
 def export_index(index: Index) -> dict[str, Any]:
-    return {"engine": index.name, "features": export_matrix(index.points.X), "rows": index.rows, **index.export()}
+    X = spool(index.points.X, index.points.X.dtype) if index.points.is_partitioned else index.points.X
+    return {"engine": index.name, "features": export_matrix(X), "rows": index.rows, **index.export()}
 
 
 def import_index(state: State, metric: str, n_rows: int, n_columns: int) -> Index:

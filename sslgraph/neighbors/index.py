@@ -1,23 +1,23 @@
 """What every engine offers, and the exact engine that the others fall back on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from sslgraph.core.executor import map_blocks
-from sslgraph.core.jit import kernel
 from sslgraph.core.state import State
+from sslgraph.linalg.groups import Groups
 from sslgraph.neighbors.metrics import listed_distances
 from sslgraph.neighbors.points import NATIVE_METRICS, Points
+from sslgraph.neighbors.ranking import BLOCK_PAIRS, Lists, rank
 from sslgraph.neighbors.scan import nearest
-
-_BLOCK_PAIRS = 1 << 17
+from sslgraph.neighbors.shards import search_shards, visit_all
 
 
 @dataclass(frozen=True, eq=False)
 class Index:
-    """Searches by comparing with every row. Other engines override `_candidates`.
+    """Searches by comparing with every row. Other engines override `_candidates`, and `_visits` to run on Dask.
 
     The searchable rows are the index's *nodes*. Results name them by their position in `rows`.
     """
@@ -26,13 +26,21 @@ class Index:
     points: Points
     rows: np.ndarray
 
-    def query(self, queries: Points, rows: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    def query(self, queries: Points, rows: np.ndarray, k: int) -> Lists:
         """The `k` nearest nodes of each of these rows of `queries`, nearest first, and their exact distances."""
-        return self._rank(queries, rows, self._candidates(queries, rows, k), k, np.full(len(rows), -1, np.int32))
+        nobody = np.full(len(rows), -1, np.int32)
+        if self.points.is_partitioned:
+            return self._search_shards(queries, rows, k, nobody)
+        return self._rank(queries, rows, self._candidates(queries, rows, k), k, nobody)
 
-    def neighbors(self, k: int, nodes: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def neighbors(self, k: int, nodes: np.ndarray | None = None) -> Lists:
         """As `query`, for all or some of the nodes, each leaving itself out."""
+        if self.points.is_partitioned and nodes is None:
+            arranged = replace(self, points=self.points.arranged(self.rows))
+            return arranged.neighbors(k, np.arange(len(self.rows), dtype=np.int32))
         nodes = np.arange(len(self.rows), dtype=np.int32) if nodes is None else nodes
+        if self.points.is_partitioned:
+            return self._search_shards(self.points, self.rows[nodes], k, nodes)
         return self._rank(self.points, self.rows[nodes], self._own_candidates(nodes, k + 1), k, nodes)
 
     def export(self) -> dict[str, Any]:
@@ -52,45 +60,24 @@ class Index:
             distances = listed_distances(queries, rows[start:stop], self.points, np.tile(self.rows, (stop - start, 1)))
             return np.argpartition(distances, k - 1, axis=1)[:, :k].astype(np.int32)
 
-        return np.concatenate(map_blocks(search, len(rows), max(1, _BLOCK_PAIRS // len(self.rows))))
+        return np.concatenate(map_blocks(search, len(rows), max(1, BLOCK_PAIRS // len(self.rows))))
 
     def _own_candidates(self, nodes: np.ndarray, k: int) -> np.ndarray:
         return self._candidates(self.points, self.rows[nodes], k)
 
-    def _rank(
-        self, queries: Points, rows: np.ndarray, candidates: np.ndarray, k: int, own: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _rank(self, queries: Points, rows: np.ndarray, candidates: np.ndarray, k: int, own: np.ndarray) -> Lists:
         short = np.unique(np.flatnonzero(candidates < 0) // candidates.shape[1])
         if len(short):
             candidates[short] = Index._candidates(self, queries, rows[short], candidates.shape[1])
-        ids, distances = np.empty((len(rows), k), np.int32), np.empty((len(rows), k), self.points.X.dtype)
-        largest = float(np.finfo(distances.dtype).max)
+        return rank(queries, rows, self.points, self.rows, candidates, own, k)
 
-        def rank(start: int, stop: int) -> None:
-            block = candidates[start:stop]
-            found = listed_distances(queries, rows[start:stop], self.points, self.rows[block])
-            _keep_nearest(block, found, own[start:stop], ids[start:stop], distances[start:stop], largest)
+    def _visits(self, queries: Points, rows: np.ndarray, own: np.ndarray) -> tuple[Groups, np.ndarray]:
+        """The nodes in cells, and the cells that each query probes. `own` is each query's node, or -1 for all."""
+        return visit_all(self.points, self.rows, len(rows))
 
-        map_blocks(rank, len(rows), max(1, _BLOCK_PAIRS // candidates.shape[1]))
+    def _search_shards(self, queries: Points, rows: np.ndarray, k: int, own: np.ndarray) -> Lists:
+        ids, distances = search_shards(queries, rows, self.points, *self._visits(queries, rows, own), own, k)
+        if k and len(short := np.flatnonzero(ids[:, -1] < 0)):
+            visits = visit_all(self.points, self.rows, len(short))
+            ids[short], distances[short] = search_shards(queries, rows[short], self.points, *visits, own[short], k)
         return ids, distances
-
-
-@kernel
-def _keep_nearest(
-    candidates: np.ndarray, found: np.ndarray, own: np.ndarray, ids: np.ndarray, distances: np.ndarray, largest: float
-) -> None:
-    """An insertion sort, since engines list their candidates nearly in order."""
-    k = ids.shape[1]
-    for query in range(len(candidates)):
-        filled = 0
-        for slot in range(candidates.shape[1]):
-            if candidates[query, slot] == own[query]:
-                continue
-            distance, place = min(found[query, slot], largest), filled
-            while place > 0 and distances[query, place - 1] > distance:
-                if place < k:
-                    ids[query, place], distances[query, place] = ids[query, place - 1], distances[query, place - 1]
-                place -= 1
-            if place < k:
-                ids[query, place], distances[query, place] = candidates[query, slot], distance
-            filled = min(filled + 1, k)

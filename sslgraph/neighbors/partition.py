@@ -50,6 +50,7 @@ def as_centers(X: Matrix) -> Points:
 def partition(points: Points, rows: np.ndarray, cell_rows: int, rng: np.random.Generator) -> Partition:
     n_cells = max(1, len(rows) // cell_rows)
     regions = _split(points, one_group(rows), np.array([round(n_cells**0.5)]), rng)
+    points = points.arranged(regions.cells.members)
     cells = _split(points, regions.cells, np.maximum(1, regions.cells.sizes // cell_rows), rng)
     cells = Partition(_means(points, cells.cells), cells.cells)
     return _assign(points, cells.cells.members, cells.centers, cells.nearby(_NEARBY_CELLS), cells.homes())
@@ -88,9 +89,23 @@ def _means(points: Points, groups: Groups) -> Points:
     """The mean of each group, or zeros for an empty one."""
     if points.is_sparse:
         return as_centers(_sparse_means(points, groups))
-    means = np.zeros((len(groups.sizes), points.X.shape[1]))
-    map_blocks(_dense_means, len(means), 64, points.arrays, groups, means)
+    sizes = groups.sizes
+    means = np.zeros((len(sizes), points.X.shape[1]))
+    if points.is_partitioned:
+        owners = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+        for _, (present, sums) in points.map_parts(_sums, groups.members, lambda at: [owners[at]]):
+            means[present] += sums / sizes[present, None]
+    else:
+        map_blocks(_dense_means, len(means), 64, points.arrays, groups, means)
     return as_centers(means.astype(points.X.dtype))
+
+
+def _sums(points: Points, rows: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The groups among the sorted `owners`, and the sums of their rows."""
+    present, sizes = np.unique(owners, return_counts=True)
+    means = np.zeros((len(present), points.X.shape[1]))
+    _dense_means(points.arrays, Groups(rows, starts_of(sizes)), means, 0, len(means))
+    return present, means * sizes[:, None]
 
 
 @kernel

@@ -4,17 +4,19 @@ Cosine distance is half the squared euclidean distance of unit rows, so one set 
 scale each row as they read it, and the features are never copied.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from sslgraph.core.executor import map_blocks
+from sslgraph.core.executor import map_rows
 from sslgraph.core.features import Matrix, csr_parts, read_only
 from sslgraph.core.jit import inline, kernel
 from sslgraph.core.lanes import prefetch
+from sslgraph.core.partitioned import Arranged, Partitioned
 
 NATIVE_METRICS = ("euclidean", "cosine")
 _SAMPLE_ROWS = 255
@@ -49,6 +51,10 @@ class Points:
     def is_sparse(self) -> bool:
         return bool(sp.issparse(self.X))
 
+    @property
+    def is_partitioned(self) -> bool:
+        return isinstance(self.X, Partitioned)
+
     @cached_property
     def arrays(self) -> tuple[np.ndarray, ...]:
         """The form that kernels take: `(X, scale)` or `(indptr, indices, data, scale)`."""
@@ -68,6 +74,27 @@ class Points:
         factors = self.scale[np.minimum(rows, len(self.scale) - 1), None].astype(self.X.dtype)
         return sp.csr_array(self.X[rows] * factors) if self.is_sparse else self.X.take(rows, axis=0) * factors
 
+    def scale_at(self, rows: np.ndarray) -> np.ndarray:
+        """The `scale` of a matrix of these rows alone."""
+        return self.scale[rows] if self.metric == "cosine" else self.scale
+
+    def arranged(self, rows: np.ndarray) -> "Points":
+        """For work on `rows` alone, run by run. On Dask the runs are first brought together."""
+        return replace(self, X=Arranged(self.X, rows)) if self.is_partitioned else self
+
+    def map_parts(
+        self, task: Callable[..., Any], rows: np.ndarray, arguments: Callable[[np.ndarray], Any] = lambda at: ()
+    ) -> list[tuple[np.ndarray, Any]]:
+        """As `Partitioned.map_parts`, for a task that takes each part as `Points`."""
+        return self.X.map_parts(_on_part, rows, lambda at: (self.metric, self.scale_at(rows[at]), task, *arguments(at)))
+
+
+def _on_part(part: np.ndarray, rows: np.ndarray, metric: str, scale: np.ndarray, task: Any, *args: Any) -> Any:
+    if metric == "cosine":
+        scale, given = np.zeros(len(part)), scale
+        scale[rows] = given
+    return task(Points(part, metric, scale), rows, *args)
+
 
 @inline
 def scale_of(scale: np.ndarray, row: int) -> float:
@@ -82,12 +109,13 @@ def fetch_row(X: np.ndarray, row: int) -> None:
 
 
 def _inverse_norms(X: Matrix) -> np.ndarray:
-    def invert(start: int, stop: int) -> np.ndarray:
-        block = X[start:stop].astype(np.float64)
-        norms = np.sqrt((block * block).sum(axis=1) if sp.issparse(block) else np.einsum("ij,ij->i", block, block))
-        return np.divide(1, norms, out=np.zeros_like(norms), where=norms > np.finfo(X.dtype).tiny)
+    return np.concatenate(map_rows(_invert_norms, X, max(1, 2**18 * X.shape[0] // max(X.size, 1))))
 
-    return np.concatenate(map_blocks(invert, X.shape[0], max(1, 2**18 * X.shape[0] // max(X.size, 1))))
+
+def _invert_norms(X: Matrix) -> np.ndarray:
+    block = X.astype(np.float64)
+    norms = np.sqrt(block.power(2).sum(axis=1) if sp.issparse(block) else np.einsum("ij,ij->i", block, block))
+    return np.divide(1, norms, out=np.zeros_like(norms), where=norms > np.finfo(X.dtype).tiny)
 
 
 def _common_scale(X: Matrix) -> np.ndarray:

@@ -14,7 +14,8 @@ from sslgraph.core.progress import advance
 from sslgraph.learning.labels import UNLABELED
 from sslgraph.learning.quota import Assignment, assign
 from sslgraph.linalg.blocks import BLOCK_ROWS
-from sslgraph.linalg.products import MAX_COLUMNS, FeatureProducts
+from sslgraph.linalg.product_views import Products
+from sslgraph.linalg.products import MAX_COLUMNS
 from sslgraph.svm import kernels
 from sslgraph.svm.balance import exact_counts, plausible_counts
 from sslgraph.svm.solver import Machines
@@ -58,7 +59,7 @@ class Solution:
     converged: bool
 
 
-def solve(products: FeatureProducts, spread: Spread, codes: np.ndarray, n_classes: int, settings: Settings) -> Solution:
+def solve(products: Products, spread: Spread, codes: np.ndarray, n_classes: int, settings: Settings) -> Solution:
     """Minimize the objective. Unlabeled rows that are not `spread.near` are given a class, but no say."""
     labeled, unlabeled = np.flatnonzero(codes != UNLABELED), np.flatnonzero(codes == UNLABELED)
     guessed, given = unlabeled[spread.near[unlabeled]], codes[labeled]
@@ -102,7 +103,7 @@ class _Search:
     """The machines and the guesses. It starts on the labeled rows alone."""
 
     def __init__(
-        self, products: FeatureProducts, spread: Spread, given: np.ndarray, n_classes: int, settings: Settings
+        self, products: Products, spread: Spread, given: np.ndarray, n_classes: int, settings: Settings
     ) -> None:
         columns = range(1, 2) if n_classes == 2 else range(n_classes)
         groups = (columns[start : start + MAX_COLUMNS] for start in range(0, len(columns), MAX_COLUMNS))
@@ -111,7 +112,7 @@ class _Search:
         self._history: list[Round] = []
         self._set_rows(given, np.empty(0, np.intp))
 
-    def widen(self, products: FeatureProducts, codes: np.ndarray, guessed: np.ndarray) -> None:
+    def widen(self, products: Products, codes: np.ndarray, guessed: np.ndarray) -> None:
         """Take in the unlabeled rows, of which those `guessed` will count."""
         for machines in self._machines:
             machines.widen(products, codes != UNLABELED)

@@ -13,7 +13,8 @@ from sslgraph.core.executor import map_blocks
 from sslgraph.core.lanes import LANES
 from sslgraph.linalg.blocks import BLOCK_ROWS, aligned_zeros, width_of
 from sslgraph.linalg.cg import ConjugateGradient
-from sslgraph.linalg.products import FeatureProducts, padded_width
+from sslgraph.linalg.product_views import Products
+from sslgraph.linalg.products import padded_width
 from sslgraph.svm import kernels
 from sslgraph.svm.spread import Spread
 
@@ -28,7 +29,7 @@ _MAX_STIFFNESS = 1e4
 class Machines:
     """The SVMs of a run of `classes`. They keep their weights when labels and costs change, as a warm start."""
 
-    def __init__(self, products: FeatureProducts, spread: Spread, classes: range, squared: bool) -> None:
+    def __init__(self, products: Products, spread: Spread, classes: range, squared: bool) -> None:
         self._products, self._spread, self.classes, self._squared = products, spread, classes, squared
         self._width = padded_width(len(classes))
         self.weights = aligned_zeros((products.n_features, self._width), np.float64)
@@ -37,7 +38,7 @@ class Machines:
         self._multipliers = np.zeros((0 if squared else len(products), self._width))
         self._stiffness = 0.0
 
-    def widen(self, products: FeatureProducts, present: np.ndarray) -> None:
+    def widen(self, products: Products, present: np.ndarray) -> None:
         """Go on with more rows, among which the `present` ones are those so far."""
         self._products, self.outputs = products, products.times(self.weights, self.intercepts)
         if not self._squared:
@@ -132,7 +133,7 @@ class _NewtonSystem:
     """The Hessian in coordinates where the features are centered and its diagonal is about 1. The intercept is last."""
 
     def __init__(
-        self, products: FeatureProducts, curvatures: np.ndarray, spread: Spread, total: np.ndarray, cost: float
+        self, products: Products, curvatures: np.ndarray, spread: Spread, total: np.ndarray, cost: float
     ) -> None:
         self._products, self._curvatures, self._mean = products, curvatures, spread.mean
         self._scales = 1 / np.sqrt(1 + total * spread.variances[:, None])

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from sslgraph.core.errors import InputError
 from sslgraph.core.executor import map_rows
 from sslgraph.core.features import Matrix
-from sslgraph.linalg.products import FeatureProducts
+from sslgraph.linalg.product_views import products_of
 
 _FAR = 10.0  # times the distance from the mean within which nine rows in ten lie
 _OTHER_UNITS = 20.0  # times the median column's range
@@ -28,11 +28,11 @@ class Spread:
 
 def measure_spread(X: Matrix) -> Spread:
     block_rows = max(1, X.shape[0] * max(_BLOCK_VALUES, 8 * X.shape[1]) // (X.size + X.shape[0]))
-    products, near = FeatureProducts(X), np.ones(X.shape[0], bool)
+    products, near = products_of(X), np.ones(X.shape[0], bool)
     for passes_left in reversed(range(_MAX_PASSES)):
         rows = np.flatnonzero(near)
         mean = products.take(rows).transposed_times(np.ones((len(rows), 1)))[:-1, 0] / len(rows)
-        blocks = map_rows(_summarize, X if near.all() else X[rows], block_rows, mean)
+        blocks = map_rows(_summarize, X, block_rows, mean, along=[near])
         by_row, by_column, lows, highs = zip(*blocks, strict=True)
         distances, ranges = np.concatenate(by_row), np.max(highs, axis=0).astype(np.float64) - np.min(lows, axis=0)
         if ranges.max() > _MAX_RANGE or 0 < ranges.max() < 1 / _MAX_RANGE:
@@ -57,17 +57,18 @@ def even_out(X: Matrix, spread: Spread) -> tuple[Matrix, Spread, np.ndarray]:
     if spread.ranges.max() <= _OTHER_UNITS * usual:
         return X, spread, np.ones(X.shape[1])
     factors = usual / np.maximum(spread.ranges, usual)
-    scaled = X * factors if isinstance(X, np.ndarray) else X @ sp.diags_array(factors)
     changes = {"mean": spread.mean * factors, "variances": spread.variances * np.square(factors)}
+    scaled = X * factors if isinstance(X, np.ndarray) else X @ sp.diags_array(factors)
     return scaled, replace(spread, ranges=spread.ranges * factors, **changes), factors
 
 
-def _summarize(X: Matrix, mean: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The squared deviations summed over each row and over each column, and each column's least and greatest value."""
+def _summarize(X: Matrix, near: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Of the `near` rows: the squared deviations summed over each row and each column, and each column's extremes."""
+    X = X if near.all() else X[near]
     if isinstance(X, np.ndarray):
         deviations = X - mean
         by_row, by_column = (np.einsum(f"ij,ij->{axis}", deviations, deviations) for axis in "ij")
-        return by_row, by_column, X.min(axis=0), X.max(axis=0)
+        return by_row, by_column, X.min(axis=0, initial=np.inf), X.max(axis=0, initial=-np.inf)
     columns = X.indices.astype(np.intp)
     centers, n_zeros = mean[columns], X.shape[0] - np.bincount(columns, minlength=len(mean))
     squares = np.square(X.data - centers)
