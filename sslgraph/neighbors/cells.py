@@ -15,7 +15,7 @@ from sslgraph.core.executor import map_blocks
 from sslgraph.core.parameters import Count
 from sslgraph.core.progress import advance
 from sslgraph.core.state import State, export_matrix
-from sslgraph.linalg.groups import Groups, one_group
+from sslgraph.linalg.groups import Groups, one_group, starts_of
 from sslgraph.neighbors.index import Index
 from sslgraph.neighbors.partition import Partition, as_centers, partition
 from sslgraph.neighbors.points import Points
@@ -53,6 +53,12 @@ class CellIndex(Index):
         n_probes = min(state.value("probes", Count), len(starts) - 1)
         return cls(points, rows, Partition(centers, Groups(rows, starts)), n_probes)
 
+    def among(self, nodes: np.ndarray) -> "CellIndex":
+        """An index of these sorted nodes alone, in the same cells."""
+        used, sizes = np.unique(self.cells.homes()[nodes], return_counts=True)
+        cells = Partition(as_centers(self.cells.centers.X[used]), Groups(self.rows[nodes], starts_of(sizes)))
+        return CellIndex(self.points, cells.cells.members, cells, min(self.n_probes, len(used)))
+
     def _candidates(self, queries: Points, rows: np.ndarray, k: int) -> np.ndarray:
         return self._search(queries, rows, *self._choices_of(np.full(len(rows), -1)), k)
 
@@ -75,8 +81,9 @@ class CellIndex(Index):
         found = np.empty((len(rows), k), np.int32)
 
         def search(start: int, stop: int) -> None:
-            probes = self._probes(queries, rows[start:stop], choices, homes[start:stop])
-            found[start:stop] = nearest_in_cells(queries, rows[start:stop], self.points, self.cells.cells, probes, k)
+            block = queries.compact(rows[start:stop])
+            probes = self._probes(*block, choices, homes[start:stop])
+            found[start:stop] = nearest_in_cells(*block, self.points, self.cells.cells, probes, k)
             advance(stop / len(rows))
 
         map_blocks(search, len(rows), task_rows(len(rows), min(_TASK_ROWS, _TASK_PROBES // self.n_probes)))
@@ -106,7 +113,8 @@ def _layouts(points: Points, rows: np.ndarray, rng: np.random.Generator) -> Iter
     cell_rows = _CELL_ROWS
     while True:
         cells = partition(points, rows, cell_rows, rng)
-        for reach in _REACHES:
+        least = min(2 * len(cells.cells.sizes) ** 0.5, _REACHES[-1])  # two regions' worth; less seldom does
+        for reach in _REACHES[bisect_left(_REACHES, least) :]:
             yield cells, cells.nearby(reach)
         cell_rows *= 4
 

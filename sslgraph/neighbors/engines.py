@@ -77,7 +77,9 @@ def search(points: Points, k: int, engine: str, recall: float, rng: np.random.Ge
 
 
 def nearest_nodes(index: Index, queries: np.ndarray, targets: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """For each of the nodes `queries`, the nearest of the nodes `targets`, or very nearly."""
+    """For each of the nodes `queries`, the nearest of the sorted nodes `targets`, or very nearly."""
+    if isinstance(index, CellIndex) and len(queries) * len(targets) > _EXACT_DENSE_ROWS**2:
+        return targets[index.among(targets).query(index.points, index.rows[queries], 1)[0][:, 0]]
     points, rows = index.points, index.rows[targets]
     engine = "exact" if len(queries) <= _EXACT_DENSE_ROWS else _choose("auto", points, len(rows), 0.9)
     among_targets = _first_index(points, rows, 1, engine, 0.9, rng)[0]

@@ -20,6 +20,7 @@ from sslgraph.core.partitioned import Arranged, Partitioned
 
 NATIVE_METRICS = ("euclidean", "cosine")
 _SAMPLE_ROWS = 255
+_SHORT_ROW_BYTES = 256
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,12 @@ class Points:
     def scale_at(self, rows: np.ndarray) -> np.ndarray:
         """The `scale` of a matrix of these rows alone."""
         return self.scale[rows] if self.metric == "cosine" else self.scale
+
+    def compact(self, rows: np.ndarray) -> tuple["Points", np.ndarray]:
+        """These rows, for reading many times over. Short ones are copied, since each would have a page to itself."""
+        if self.is_sparse or self.X.shape[1] * self.X.dtype.itemsize > _SHORT_ROW_BYTES:
+            return self, rows
+        return Points(self.X.take(rows, axis=0), self.metric, self.scale_at(rows)), np.arange(len(rows), dtype=np.int32)
 
     def arranged(self, rows: np.ndarray) -> "Points":
         """For work on `rows` alone, run by run. On Dask the runs are first brought together."""
