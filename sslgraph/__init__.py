@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sslgraph.auto.estimator import AutoClassifier as AutoClassifier
     from sslgraph.core.errors import DataWarning as DataWarning
     from sslgraph.core.errors import InputError as InputError
     from sslgraph.graph.build import knn_graph as knn_graph
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from sslgraph.io.model_file import load as load
     from sslgraph.io.model_file import save as save
     from sslgraph.jobs.runner import run as run
+    from sslgraph.learning.splitter import LabeledKFold as LabeledKFold
     from sslgraph.linalg.solver import LaplacianSolver as LaplacianSolver
     from sslgraph.mixture.estimators import SemiSupervisedGMM as SemiSupervisedGMM
     from sslgraph.mixture.estimators import SemiSupervisedNB as SemiSupervisedNB
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
     from sslgraph.svm.estimator import TransductiveSVM as TransductiveSVM
 
 _HOMES = {
+    "AutoClassifier": "auto.estimator",
+    "LabeledKFold": "learning.splitter",
     "DataWarning": "core.errors",
     "InputError": "core.errors",
     "knn": "neighbors.search",

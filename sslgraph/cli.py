@@ -20,6 +20,7 @@ _EXAMPLES = {
     "run": """sslgraph run job.yaml
   sslgraph run job.yaml --set model.method=gmm --set output=gmm-results""",
     "predict": "sslgraph predict results/model.sslg new.csv --out new_labels.csv",
+    "compare": "sslgraph compare job.yaml",
     "schema": "sslgraph schema > sslgraph.schema.json",
 }
 _FILE_FLAGS = {
@@ -35,7 +36,7 @@ _FILE_FLAGS = {
 }
 _LABEL_FLAGS = {
     "data.label_column": "the column of labels, by name or by number from 1; an empty cell is unlabeled",
-    "data.labels": "a file of labels: an array, or a table joined by id",
+    "data.labels": "a file of labels: an array, or a table joined by id; may be repeated",
     "data.id_column": "the column that names each row",
     "data.truth_column": "a column of true classes to score against",
     "data.truth": "a file of true classes to score against",
@@ -77,6 +78,8 @@ def _run(args: argparse.Namespace) -> list[str]:
 
 def _label(args: argparse.Namespace) -> list[str]:
     settings = {key: value for key, value in vars(args).items() if "." in key and value is not None}
+    if len(settings.get("data.labels", ())) == 1:  # so that --set can add to it
+        settings["data.labels"] = settings["data.labels"][0]
     if settings.get("model.unlabeled") == "null":
         settings["model.unlabeled"] = None
     return _run_job({}, settings, args.set)
@@ -87,6 +90,13 @@ def _run_job(config: Any, settings: dict[str, Any], extra: list[str]) -> list[st
     from sslgraph.jobs.summary import headline
 
     return headline(sslgraph.run(config, settings | dict(map(parse_setting, extra))))
+
+
+def _compare(args: argparse.Namespace) -> list[str]:
+    from sslgraph.jobs.compare import as_lines, compare
+    from sslgraph.jobs.config import parse_setting
+
+    return as_lines(compare(args.config, dict(map(parse_setting, args.set))))
 
 
 def _predict(args: argparse.Namespace) -> list[str]:
@@ -102,6 +112,7 @@ def _predict(args: argparse.Namespace) -> list[str]:
         id_column=args.id_column,
         probabilities=bool(given["output.probabilities"]),
         input_columns=bool(given["output.input_columns"]),
+        min_confidence=given["output.min_confidence"] or 0,
     )
     return [f"Labeled {n_rows:,} rows. The result is in {args.out}"]
 
@@ -148,7 +159,7 @@ def _parser() -> argparse.ArgumentParser:
     label.add_argument("data.path", metavar="FILE", help="a table, an array or a graph")
     label.add_argument("--out", dest="output.folder", metavar="FOLDER", help="where the results go (default: results)")
     for key, purpose in _LABEL_FLAGS.items():
-        flag(label, key, purpose, metavar="VALUE")
+        flag(label, key, purpose, metavar="VALUE", action="append" if key == "data.labels" else "store")
 
     run = command("run", _run, "run the job in a YAML config")
     run.add_argument("config", type=Path, metavar="CONFIG")
@@ -160,19 +171,23 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("--out", type=Path, required=True, metavar="FILE", help="a .csv or .parquet file to write")
     predict.add_argument("--id-column", metavar="VALUE", help=_LABEL_FLAGS["data.id_column"])
 
+    compare = command("compare", _compare, "try each method on a job's data: accuracy, seconds and memory")
+    compare.add_argument("config", type=Path, metavar="CONFIG")
+
     command("schema", _schema, "print the config's JSON Schema, for editors")
 
     for sub in label, predict:
         flag(sub, "output.probabilities", "add each class's probability", action="store_true", default=None)
         flag(sub, "output.input_columns", "add the input's own columns", action="store_true", default=None)
+        flag(sub, "output.min_confidence", "leave labels below this confidence empty", type=float, metavar="0..1")
         group = sub.add_argument_group("reading the file (taken from the file by default)")
         for name, purpose in _FILE_FLAGS.items():
             flag(group, f"data.{name}", purpose, metavar="VALUE")
-    for sub in label, run:
+    for sub in label, run, compare:
         sub.add_argument(
             "--set", action="append", default=[], metavar="KEY=VALUE", help="set any config key; may be repeated"
         )
-    for sub in parser, label, run, predict:
+    for sub in parser, label, run, predict, compare:
         sub.add_argument(
             "-q", "--quiet", action="store_true", default=argparse.SUPPRESS, help="print only warnings and errors"
         )

@@ -40,13 +40,18 @@ def remembered(X: Matrix, recipe: Recipe, seed: Any, build: Callable[[], Graph])
     shelf = _shelf.get()
     if shelf is None or not isinstance(seed, int):
         return build()
-    contents = map_rows(_digest, X, _BLOCK_ROWS)
-    key = sha256(repr((sslgraph.__version__, X.shape, X.dtype, contents, recipe, seed)).encode()).hexdigest()[:32]
+    key = fingerprint(X, recipe, seed)
     if (graph := shelf.get(key, X, recipe)) is None:
         shelf.put(key, graph := build())
     return graph
 
 
+def fingerprint(X: Matrix, *settings: Any) -> str:
+    """Changes with any value of `X`, any of the settings, and the release."""
+    everything = sslgraph.__version__, X.shape, X.dtype, map_rows(_digest, X, _BLOCK_ROWS), settings
+    return sha256(repr(everything).encode()).hexdigest()[:32]
+
+
 def _digest(block: Matrix) -> list[str]:
     parts = [block] if isinstance(block, np.ndarray) else [block.data, block.indices, block.indptr]
-    return [sha256(part.data).hexdigest() for part in parts]
+    return [sha256(np.ascontiguousarray(part).data).hexdigest() for part in parts]

@@ -13,17 +13,20 @@ from sslgraph.neighbors.engines import export_index, import_index
 from sslgraph.neighbors.recall import Recall
 
 
-def export_graph(graph: Graph) -> dict[str, Any]:
+def export_graph(graph: Graph, with_features: bool = True) -> dict[str, Any]:
     entries = {**graph.adjacency._asdict(), "node_of_row": graph.node_of_row}
     if isinstance(graph, DistanceGraph):
         entries |= {"radii": graph.gaussian.radii, "k": int(graph.k)}
     if isinstance(graph, FeatureGraph):
-        entries |= {"index": export_index(graph.index), "recall": [graph.recall.estimate, graph.recall.lower_bound]}
+        entries |= {
+            "index": export_index(graph.index, with_features),
+            "recall": [graph.recall.estimate, graph.recall.lower_bound],
+        }
     return entries
 
 
-def import_graph(state: State, recipe: Recipe | None, n_rows: int, n_columns: int) -> Graph:
-    """`recipe` is None for a graph of the user's own weights."""
+def import_graph(state: State, recipe: Recipe | None, n_rows: int, n_columns: int, X: Any = None) -> Graph:
+    """`recipe` is None for a graph of the user's own weights. `X` stands in for features that were left out."""
     has_features = recipe is not None and recipe.metric != "precomputed"
     adjacency = _import_adjacency(state)
     node_of_row = state.indices("node_of_row", (n_rows,), adjacency.n_nodes, start=-1 if has_features else 0)
@@ -36,7 +39,7 @@ def import_graph(state: State, recipe: Recipe | None, n_rows: int, n_columns: in
     gaussian, k = recipe.gaussian(radii), state.value("k", Count)
     if not has_features:
         return DistanceGraph(adjacency, node_of_row, gaussian, k)
-    index = import_index(state.child("index"), recipe.metric, n_rows, n_columns)
+    index = import_index(state.child("index"), recipe.metric, n_rows, n_columns, X)
     recall = state.value("recall", list[float])
     state.require(len(index.rows) == adjacency.n_nodes and len(recall) == 2, "index")
     return FeatureGraph(adjacency, node_of_row, gaussian, k, index, Recall(*recall))

@@ -54,6 +54,8 @@ class Dataset:
     truth: np.ndarray | None
     marker: Any
     merged_spellings: dict[str, list[str]]
+    picked: np.ndarray
+    """Rows that were labeled because a job suggested them, and so are no fair test."""
 
 
 def read_rows(
@@ -110,19 +112,25 @@ def load_dataset(
     labels = rows.labels
     if labels is not None:
         labels, marker = settle_marker(labels, unlabeled, svmlight=rows.format == "svmlight")
-    if options.labels:
-        before = len(rows)
-        added, added_marker = settle_marker(
-            _joined_labels(options.labels, rows, options.label_column, grow=True), unlabeled
-        )
-        features = rows.content if len(rows) > before else features
+    picked = np.empty(0, np.intp)
+    for file in options.labels:
+        before, found = len(rows), _read_beside(file, rows, options.label_column)
+        added, added_marker = settle_marker(_joined_labels(file, found, rows, grow=True), unlabeled)
+        if len(rows) > before:
+            features = rows.content
+            labels = labels and pa.concat_arrays([labels, pa.array([""] * (len(rows) - before), labels.type)])
+        if found.picked is not None:
+            is_picked = pc.and_(pc.is_in(id_keys(rows.id_table().column(0)), found.picked), pc.not_equal(added, ""))
+            picked = np.union1d(picked, np.flatnonzero(is_picked))
         marker = added_marker if marker is None else marker
         labels = added if labels is None else pc.if_else(pc.equal(added, ""), labels, added)
     if labels is None:
         known = f" The columns are {listing(rows.content.names)}." if isinstance(rows.content, Table) else ""
         raise InputError(f"No labels are given. Set `label_column` or `labels`.{known}")
     if options.truth:
-        truth = _joined_labels(options.truth, rows, options.truth_column or options.label_column)
+        truth = _joined_labels(
+            options.truth, _read_beside(options.truth, rows, options.truth_column or options.label_column), rows
+        )
 
     spellings = settle_spellings(labels, options.merge_spellings, marker)
     y, y_true = spellings.apply(labels), None if truth is None else spellings.apply(truth)
@@ -130,7 +138,7 @@ def load_dataset(
         y, y_true = _keep_some(y, options.keep_labels, seed), y if y_true is None else y_true
     elif pc.index(labels, "").as_py() < 0:
         warn("Every row has a label, so there is nothing to infer. If some value means no label, set `unlabeled`.")
-    return Dataset(rows, features, y, y_true, marker, spellings.merged)
+    return Dataset(rows, features, y, y_true, marker, spellings.merged, picked)
 
 
 def _split_table(rows: Rows, references: dict[str, str]) -> tuple[Table, pa.Array | None]:
@@ -147,10 +155,12 @@ def _split_table(rows: Rows, references: dict[str, str]) -> tuple[Table, pa.Arra
     return table.without([*names.values(), id_name]), truth
 
 
-def _joined_labels(file: LabelFile, rows: Rows, label_name: str | None, grow: bool = False) -> pa.Array:
-    ids = rows.id_table()
-    found = read_labels(file, None if rows.ids is None else ids.column_names[0], label_name, len(rows))
-    keys = id_keys(ids.column(0))
+def _read_beside(file: LabelFile, rows: Rows, label_name: str | None) -> LabelTable:
+    return read_labels(file, None if rows.ids is None else rows.ids.column_names[0], label_name, len(rows))
+
+
+def _joined_labels(file: LabelFile, found: LabelTable, rows: Rows, grow: bool = False) -> pa.Array:
+    keys = id_keys(rows.id_table().column(0))
     if rows.format == "edges" and found.ids is None:  # nodes are positions in the array
         found = LabelTable(found.labels, id_keys(pa.array(np.arange(len(found.labels)))))
     if rows.format == "mtx" and found.ids is not None:  # the format counts from 1

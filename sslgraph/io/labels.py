@@ -20,6 +20,7 @@ from sslgraph.io.table import Table, is_id_name, listing
 
 _MARKERS = (*PLACEHOLDERS, "unknown", "unlabeled", "unlabelled")
 _LABEL_NAMES = ("label", "labels", "class")
+SUGGESTION_COLUMNS = "label", "guess", "reason"
 _ID_NAMES = ("id", "row", "node")
 
 
@@ -28,6 +29,8 @@ class LabelTable:
     labels: pa.Array
     ids: pa.Array | None
     """None if the labels are in the rows' own order."""
+    picked: pa.Array | None = None
+    """The ids that a list of suggestions chose for a reason, and not at random."""
 
 
 @dataclass(frozen=True)
@@ -117,6 +120,16 @@ def read_labels(file: LabelFile, id_name: str | None, label_name: str | None, n_
         if len(labels) == n_rows - 1 and table.details.get("header") and not any(map(table.match, label_names)):
             labels = pa.concat_arrays([pa.array(table.names, labels.type), labels])
         return LabelTable(labels if any(labels[n_rows:].to_pylist()) else labels[:n_rows], None)
+    if all(map(table.match, SUGGESTION_COLUMNS)):  # our own suggestions: only `label` may count, never the guess
+        filled, _, reason = (table[table.find(name, "")] for name in SUGGESTION_COLUMNS)
+        ids = id_keys(
+            table[
+                table.find(file.id_column, "the ids")
+                if file.id_column
+                else _first_match(table, id_names) or table.names[0]
+            ]
+        )
+        return LabelTable(label_text(filled), ids, ids.filter(pc.not_equal(label_text(reason), "random")))
     with reading(file.path):
         label = table.find(file.label_column, "the labels") if file.label_column else _first_match(table, label_names)
         others = [name for name in table.names if name != label]

@@ -26,6 +26,7 @@ class Method:
 
 
 METHODS = {
+    "auto": Method("AutoClassifier", "Several methods are tested on held-out labels, and the best are blended."),
     "harmonic": Method(
         "LabelPropagation", "Each row is linked to the rows most like it, and labels flow along the links."
     ),
@@ -43,4 +44,4 @@ METHODS = {
     ),
     "tsvm": Method("TransductiveSVM", "A flat boundary between the classes is moved to where there are few rows."),
 }
-DEFAULT_METHOD = "harmonic"
+DEFAULT_METHOD = "auto"

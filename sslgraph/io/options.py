@@ -80,6 +80,10 @@ class LabelFile(FileOptions):
     """Its column of labels, if that is not clear."""
 
 
+def _as_list(value: object) -> object:
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
 def _path_alone(value: object) -> object:
     return value if isinstance(value, dict | LabelFile) else {"path": value}
 
@@ -98,8 +102,10 @@ class DataOptions(FileOptions):
     """The size of `moons` or `blobs`."""
     label_column: Name | None = None
     """The column of labels: its name, or its number counting from 1. -1 is the last."""
-    labels: _LabelSource | None = None
-    """A file of labels. They are added to those in the data, and win where the two differ."""
+    labels: Annotated[
+        list[_LabelSource], BeforeValidator(_as_list, json_schema_input_type=list[_LabelSource] | _LabelSource | None)
+    ] = []
+    """A file of labels, or a list of them. They add to those in the data, and a later one wins where two differ."""
     id_column: Name | None = None
     """The column that names each row. By default, one with a name like `id` whose values are all different."""
     truth_column: Name | None = None

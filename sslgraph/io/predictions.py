@@ -5,7 +5,7 @@ import csv
 import io
 import json
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -16,38 +16,44 @@ import pyarrow.parquet
 
 from sslgraph.core.executor import map_blocks
 from sslgraph.io.cells import holds_text
-from sslgraph.io.table import Table
 
 SOURCES = ("given", "inferred", "unreached")
 _BATCH_CELLS = 1 << 18
 
 
-def predictions_table(
-    ids: pa.Table,
+def prediction_columns(
     classes: np.ndarray,
     labels: np.ndarray,
     confidence: np.ndarray,
     sources: np.ndarray,
-    probabilities: np.ndarray | None = None,
-    own_columns: Table | None = None,
-) -> pa.Table:
-    """`ids` has one column, and `sources` holds positions in `SOURCES`."""
+    min_confidence: float,
+    probabilities: np.ndarray | None,
+) -> dict[str, Any]:
+    """`sources` holds positions in `SOURCES`. A label that was not given is left empty below `min_confidence`."""
+    doubtful = (confidence < min_confidence) & (sources != SOURCES.index("given"))
     columns = {
-        "label": pa.array(classes.tolist()).take(pd.Index(classes).get_indexer(labels)),
-        "confidence": _rounded(confidence),
+        "label": pa.array(classes.tolist()).take(pa.array(pd.Index(classes).get_indexer(labels), mask=doubtful)),
+        "confidence": rounded(confidence),
         "source": pa.array(SOURCES).take(sources),
     }
-    if probabilities is not None:
-        columns |= {
-            f"p_{name}": _rounded(shares) for name, shares in zip(classes.tolist(), probabilities.T, strict=True)
-        }
+    if probabilities is None:
+        return columns
+    return columns | {
+        f"p_{name}": rounded(shares) for name, shares in zip(classes.tolist(), probabilities.T, strict=True)
+    }
+
+
+def with_rows(ids: pa.Table, columns: dict[str, Any], own_columns: pa.Table | None) -> pa.Table:
+    """`columns` between the one column of `ids` and the input's own, which give way where names clash."""
+
+    ours = {name.casefold() for name in columns}
 
     def free(name: str) -> str:
-        return free(f"input_{name}") if name in columns else name
+        return free(f"input_{name}") if name in columns or name.casefold() in ours else name
 
     columns = {free(ids.column_names[0]): ids.column(0), **columns}
     if own_columns is not None:
-        for name in own_columns.names:
+        for name in own_columns.column_names:
             if not (name in ids.column_names and own_columns[name].equals(ids.column(0))):
                 columns[free(name)] = own_columns[name]
     return pa.table(columns)
@@ -77,7 +83,7 @@ def write_predictions(table: pa.Table, path: Path, kind: Literal["csv", "parquet
         file.writelines(parts)
 
 
-def _rounded(shares: np.ndarray) -> pa.Array:
+def rounded(shares: np.ndarray) -> pa.Array:
     return pa.array(shares.astype(np.float64).round(6))
 
 

@@ -35,7 +35,7 @@ class Journal:
         messages = [str(warning.message) for warning in self.caught if issubclass(warning.category, UserWarning)]
         return {
             "seconds": {stage: round(seconds, 3) for stage, seconds in self.seconds.items()},
-            "peak_memory_mb": _peak_megabytes(),
+            "peak_memory_mb": peak_megabytes(),
             "warnings": list(dict.fromkeys(messages)),
         }
 
@@ -53,7 +53,7 @@ def keeping_journal() -> Iterator[Journal]:
             warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
 
 
-def _peak_megabytes() -> int | None:
+def peak_megabytes() -> int | None:
     if sys.platform == "win32":
         return None
     if (status := Path("/proc/self/status")).exists() and (peak := re.search(r"VmHWM:\s*(\d+)", status.read_text())):

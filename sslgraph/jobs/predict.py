@@ -9,6 +9,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from sslgraph.core.errors import InputError
+from sslgraph.core.parameters import Share, checked
 from sslgraph.core.progress import stage
 from sslgraph.io.atomic import check_outputs, replacing
 from sslgraph.io.dataset import Rows, read_rows
@@ -17,11 +18,12 @@ from sslgraph.io.features import TableFeatures
 from sslgraph.io.ids import find_id_column
 from sslgraph.io.model_file import Origin, read_model, take_apart
 from sslgraph.io.options import FileOptions
-from sslgraph.io.predictions import SOURCES, predictions_table, write_predictions
+from sslgraph.io.predictions import SOURCES, prediction_columns, with_rows, write_predictions
 from sslgraph.io.table import Table, listing
 from sslgraph.jobs.scoring import is_bare_graph
 
 
+@checked
 def predict_file(
     model_path: Path,
     path: Path,
@@ -31,6 +33,7 @@ def predict_file(
     id_column: str | None = None,
     probabilities: bool = False,
     input_columns: bool = False,
+    min_confidence: Share = 0,
 ) -> int:
     """Write predictions for the rows in `path`, and return how many there are."""
     check_outputs([output], [model_path, path])
@@ -49,19 +52,14 @@ def predict_file(
             X = _plain_matrix(X.without(rows.id_table().column_names), first)
         for step in steps:
             X = step.transform(X)
-        blank = _blank_rows(X) if getattr(estimator, "metric", None) == "cosine" else np.zeros(len(rows), dtype=bool)
-        shares = estimator.predict_proba(_named(X, estimator))
+        shares, reached = estimator.predict_reached(_named(X, estimator))
     with stage("write"), replacing() as draft:
-        table = predictions_table(
-            rows.id_table(),
-            estimator.classes_,
-            estimator.classes_[shares.argmax(axis=1)],
-            shares.max(axis=1),
-            np.where(blank, SOURCES.index("unreached"), SOURCES.index("inferred")),
-            shares if probabilities else None,
-            rows.content if input_columns and isinstance(rows.content, Table) else None,
-        )
-        write_predictions(table, draft(output), "csv" if output.suffix.lower() == ".csv" else "parquet")
+        classes, sources = estimator.classes_, np.where(reached, SOURCES.index("inferred"), SOURCES.index("unreached"))
+        best = classes[shares.argmax(axis=1)], shares.max(axis=1)
+        columns = prediction_columns(classes, *best, sources, min_confidence, shares if probabilities else None)
+        own_columns = rows.content.cells if input_columns and isinstance(rows.content, Table) else None
+        kind: Any = output.suffix.lower()[1:]
+        write_predictions(with_rows(rows.id_table(), columns, own_columns), draft(output), kind)
     return len(rows)
 
 
@@ -98,7 +96,3 @@ def _plain_matrix(table: Table, first: Any) -> np.ndarray:
 def _named(X: Any, estimator: Any) -> Any:
     named = hasattr(estimator, "feature_names_in_") and not sp.issparse(X) and X.shape[1] == estimator.n_features_in_
     return pd.DataFrame(X, columns=estimator.feature_names_in_, copy=False) if named else X
-
-
-def _blank_rows(X: Any) -> np.ndarray:
-    return np.asarray((X != 0).sum(axis=1)).ravel() == 0

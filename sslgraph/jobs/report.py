@@ -1,11 +1,11 @@
 """report.html: one page with no script and nothing to fetch. Charts are SVG, so the browser's fonts draw any name."""
 
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sslgraph.core.features import Matrix
 from sslgraph.io.methods import METHODS
@@ -21,14 +21,25 @@ _COLORS = (
 _OTHER = "#c8ccd0"
 
 
+def render(page: str, **values: Any) -> str:
+    environment = Environment(
+        loader=PackageLoader(__package__, "pages"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"figure": _figure, "percent": lambda share: "–" if share is None else f"{share:.1%}"}
+    return environment.get_template(page).render(**values)
+
+
 def render_report(summary: dict[str, Any], estimator: Any, X: Matrix, confidence: np.ndarray) -> str:
     sizes = summary["class_sizes"]
     largest = sorted(sorted(range(len(sizes)), key=lambda code: -sizes[code]["rows"])[:_LISTED])
     colors = dict(zip(largest, _COLORS, strict=False))
     inferred = confidence[~estimator.labeled_]
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    environment.filters |= {"figure": _figure, "percent": lambda share: "–" if share is None else f"{share:.1%}"}
-    return environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8")).render(
+    return render(
+        "report.html",
         summary=summary,
         scores=summary["scores"],
         idea=METHODS[summary["method"]].idea,
@@ -39,6 +50,7 @@ def render_report(summary: dict[str, Any], estimator: Any, X: Matrix, confidence
         median_confidence=float(np.median(inferred)) if len(inferred) else None,
         curve=_curve(summary.get("history") or []),
         listed=_LISTED,
+        to_label=Path(summary["outputs"].get("to_label", "")).name,
     )
 
 

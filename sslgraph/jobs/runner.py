@@ -18,13 +18,15 @@ from sslgraph.io.dataset import Dataset, load_dataset
 from sslgraph.io.features import Projection, TableFeatures
 from sslgraph.io.methods import METHODS
 from sslgraph.io.model_file import Origin, assemble, write_model
-from sslgraph.io.predictions import predictions_table, write_predictions
+from sslgraph.io.predictions import prediction_columns, rounded, with_rows, write_predictions
 from sslgraph.io.table import Table
 from sslgraph.jobs.config import Config, load_job
 from sslgraph.jobs.journal import Journal, keeping_journal
 from sslgraph.jobs.report import render_report
+from sslgraph.jobs.review import Review, review_fit, write_suggestions
 from sslgraph.jobs.schema import Job
 from sslgraph.jobs.scoring import check_truth, score
+from sslgraph.jobs.store import Store
 from sslgraph.jobs.summary import summarize
 
 
@@ -34,6 +36,7 @@ class Fitted:
     steps: list[Any]
     X: Matrix
     estimator: Any
+    review: Review
 
 
 def run(config: Config, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -47,16 +50,27 @@ def run(config: Config, overrides: Mapping[str, Any] | None = None) -> dict[str,
         job.inputs if isinstance(config, Mapping) else [*job.inputs, Path(os.fspath(config))],
     )
     with keeping_journal() as journal, threads(job.model.n_jobs):
-        with stage("read"):
-            data = load_dataset(job.data, job.model.unlabeled, job.model.random_state, job.output.input_columns)
-            check_truth(data)
-        with stage("features"):
-            steps, X = make_features(job, data)
+        data, steps, X = prepare(job)
+        store = Store(job.output.folder, job.output.reuse)
         with journal.rest_as("fit"):
-            estimator = make_estimator(job, data, steps).fit(X, data.y)
+            estimator = store.fit(make_estimator(job, data, steps), X, data.y)
+        with journal.rest_as("review"):
+            review = review_fit(estimator, data, job.output.suggestions)
         with stage("score"):
             scores = score(estimator, X, data.y, data.truth)
-        return write_results(job, Fitted(data, steps, X, estimator), scores, journal)
+        summary = summarize(job, data, steps, estimator, scores) | review.entries | {"reused": store.reused}
+        summary = write_results(job, Fitted(data, steps, X, estimator, review), summary, journal)
+        store.tidy()
+        return summary
+
+
+def prepare(job: Job) -> tuple[Dataset, list[Any], Matrix]:
+    """The data, the fitted feature steps, and the features."""
+    with stage("read"):
+        data = load_dataset(job.data, job.model.unlabeled, job.model.random_state, job.output.input_columns)
+        check_truth(data)
+    with stage("features"):
+        return data, *make_features(job, data)
 
 
 def output_paths(job: Job) -> dict[str, Path]:
@@ -104,26 +118,31 @@ def make_estimator(job: Job, data: Dataset, steps: list[Any]) -> Any:
     return method.estimator(**defaults | job.parameters | {"unlabeled": data.marker})
 
 
-def write_results(job: Job, fitted: Fitted, scores: dict[str, Any] | None, journal: Journal) -> dict[str, Any]:
+def write_results(job: Job, fitted: Fitted, summary: dict[str, Any], journal: Journal) -> dict[str, Any]:
     """Write all files or none. The summary takes its place last."""
     paths, output = output_paths(job), job.output
     estimator, rows = fitted.estimator, fitted.data.rows
     with replacing() as draft:
         with stage("write"):
             confidence = estimator.top_labels(1)[1][:, 0]
-            table = predictions_table(
-                rows.id_table(),
+            columns = prediction_columns(
                 estimator.classes_,
                 estimator.transduction_,
                 confidence,
                 np.where(estimator.labeled_, 0, np.where(estimator.reached_, 1, 2)),
+                output.min_confidence,
                 estimator.label_distributions_ if output.probabilities else None,
-                rows.content if output.input_columns and isinstance(rows.content, Table) else None,
             )
-            write_predictions(table, draft(paths["predictions"]), output.format)
+            columns["novelty"] = rounded(estimator.novelty_)
+            own_columns = rows.content.cells if output.input_columns and isinstance(rows.content, Table) else None
+            write_predictions(
+                with_rows(rows.id_table(), columns, own_columns), draft(paths["predictions"]), output.format
+            )
+            if len(fitted.review.suggested):
+                paths["to_label"] = write_suggestions(fitted.review, fitted.data, estimator, confidence, job, draft)
             if output.model:
                 write_model(assemble(fitted.steps, estimator), draft(paths["model"]), _origin(fitted.data))
-        summary = summarize(job, fitted.data, fitted.steps, estimator, scores) | journal.entries()
+        summary |= {"left_unlabeled": columns["label"].null_count} | journal.entries()
         summary["outputs"] = {kind: str(path) for kind, path in paths.items()}
         if output.report:
             with stage("report"):

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self, Union, get_type_hints
 
 from pydantic import BeforeValidator, Field, TypeAdapter, create_model, model_validator
 
+from sslgraph.core.parameters import Share
 from sslgraph.io.methods import DEFAULT_METHOD, METHODS
 from sslgraph.io.options import DataOptions, FeatureOptions, File, Section
 
@@ -22,6 +23,12 @@ class OutputOptions(Section):
     """Add each class's probability to the predictions."""
     input_columns: bool = False
     """Add the input table's own columns to the predictions."""
+    min_confidence: Share = 0
+    """Leave the label empty where the confidence is lower than this."""
+    suggestions: Annotated[int, Field(ge=0, le=10_000)] = 20
+    """How many rows to list in `to_label.csv`."""
+    reuse: bool = True
+    """Keep graphs in the folder's `.reuse`, for a job that is run again, and a long fit until the job has ended."""
     model: bool = True
     """Write `model.sslg`."""
     report: bool = True
@@ -53,7 +60,7 @@ class Job(Section):
 
     @property
     def inputs(self) -> list[Path]:
-        files = [file.path for file in (self.data.labels, self.data.truth) if file]
+        files = [file.path for file in (*self.data.labels, self.data.truth) if file]
         return [self.data.path, *files] if self.data.path else files
 
 

@@ -1,20 +1,20 @@
 """How the result compares with the truth, on the rows whose label was not given."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
+from sslgraph.auto.logistic import LabelsOnly
 from sslgraph.core.errors import warn
-from sslgraph.core.executor import map_rows
-from sslgraph.core.features import Matrix
+from sslgraph.core.features import Matrix, check_features
 from sslgraph.io.dataset import Dataset
+from sslgraph.learning.assessment import accuracies
 from sslgraph.learning.labels import UNLABELED, match_labels
+from sslgraph.learning.logits import best_classes, keeps_few
 
 MAX_CONFUSION_CLASSES = 30
-_BASELINE_ROWS = 20_000
+BASELINE_C = 50.0
 
 
 def check_truth(data: Dataset) -> None:
@@ -41,7 +41,7 @@ def score(estimator: Any, X: Matrix, y: np.ndarray, truth: np.ndarray | None) ->
     )
     scores: dict[str, Any] = {
         "scored_rows": len(actual),
-        **_accuracies(actual, predicted),
+        **accuracies(actual, predicted),
         "classes": [
             {
                 "class": name,
@@ -55,39 +55,17 @@ def score(estimator: Any, X: Matrix, y: np.ndarray, truth: np.ndarray | None) ->
     if n_classes <= MAX_CONFUSION_CLASSES:
         cells = np.bincount(actual * n_classes + predicted, minlength=(n_classes + 1) * n_classes)
         scores["confusion"] = cells.reshape(-1, n_classes)[: n_classes + bool(n_strange)].tolist()
-    if not is_bare_graph(estimator):
-        given = match_labels(y, len(y), classes, None)
-        scores["labels_only"] = _accuracies(actual, _labels_only(X, given)[scored])
+    if not is_bare_graph(estimator) and not keeps_few(len(y), n_classes):
+        baseline = LabelsOnly(C=BASELINE_C)._fit_codes(
+            check_features(X), match_labels(y, len(y), classes, None), n_classes
+        )
+        scores["labels_only"] = accuracies(actual, best_classes(baseline._logits)[scored])
     return scores
 
 
 def is_bare_graph(estimator: Any) -> bool:
     """Whether it was given weights or distances, and no features."""
     return "precomputed" in (getattr(estimator, "affinity", None), getattr(estimator, "metric", None))
-
-
-def _labels_only(X: Matrix, given: np.ndarray) -> np.ndarray:
-    """Each row's class by a logistic regression that sees only the labeled rows."""
-    from sklearn.linear_model import LogisticRegression
-
-    rows = np.flatnonzero(given != UNLABELED)
-    if len(rows) > _BASELINE_ROWS:
-        firsts = rows[np.unique(given[rows], return_index=True)[1]]
-        rows = np.union1d(np.random.default_rng(0).choice(rows, _BASELINE_ROWS, replace=False), firsts)
-    known = X[rows].astype(np.float64)
-    center = 0 if sp.issparse(X) else known.mean(axis=0)
-    known = known - center
-    # The penalty assumes features of about unit size. A weaker baseline would flatter the result.
-    scale = np.sqrt((known * known).sum() / len(rows) / min(X.shape[1], 64)) or 1
-    with warnings.catch_warnings(action="ignore"):
-        model = LogisticRegression(max_iter=200).fit(known / scale, given[rows])
-    return np.concatenate(map_rows(lambda block: model.predict((block - center) / scale), X, 1 << 14))
-
-
-def _accuracies(actual: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
-    right, support = actual == predicted, np.bincount(actual)
-    recalls = np.bincount(actual, right)[support > 0] / support[support > 0]
-    return {"accuracy": float(right.mean()), "balanced_accuracy": float(recalls.mean())}
 
 
 def _share(part: int, total: int) -> float | None:

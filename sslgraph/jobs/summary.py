@@ -2,14 +2,15 @@
 
 import platform
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sslgraph.io.dataset import Dataset
-from sslgraph.io.features import TableFeatures
-from sslgraph.io.table import Table
+from sslgraph.io.features import Table
+from sslgraph.io.table import Table, listing
 from sslgraph.jobs.schema import Job
 
 _PACKAGES = ("sslgraph", "numpy", "scipy", "numba", "scikit-learn", "pandas", "pyarrow")
@@ -50,11 +51,30 @@ def headline(summary: dict[str, Any]) -> list[str]:
     unused = [f"{name} ({entry['note']})" for name, entry in summary["columns"].items() if entry["role"] == "ignore"]
     if unused:
         lines.append(f"Columns left out: {', '.join(unused[:6])}{' and others' if unused[6:] else ''}.")
+    if "explanation" in summary:
+        lines.append(summary["explanation"])
+    estimate = summary["estimate"]
+    if estimate["enough_labels"]:
+        low, high = estimate["interval"]
+        lines.append(f"Estimated from held-out labels ({low:.0%} to {high:.0%}): {_accuracies(estimate)}")
+    lines += estimate["notes"]
+    if suspects := summary["suspect_labels"]:
+        lines.append(f"These given labels look wrong: {listing([entry['id'] for entry in suspects], 5)}.")
     if scores := summary["scores"]:
-        lines.append(f"Accuracy on {scores['scored_rows']:,} hidden labels: {scores['accuracy']:.1%}")
+        lines.append(f"Accuracy on {scores['scored_rows']:,} hidden labels: {_accuracies(scores)}")
         if "labels_only" in scores:
             lines.append(f"Logistic regression on the given labels alone: {scores['labels_only']['accuracy']:.1%}")
-    return [*lines, f"Results are in {summary['config']['output']['folder']}"]
+    lines.append(f"Results are in {summary['config']['output']['folder']}")
+    if path := summary["outputs"].get("to_label"):
+        lines.append(f"To improve them, fill in {Path(path).name} and run again with it as a further label file.")
+    return lines
+
+
+def _accuracies(scores: dict[str, Any]) -> str:
+    return (
+        f"{scores['accuracy']:.1%} (balanced {scores['balanced_accuracy']:.1%}; "
+        f"always the commonest class {scores['majority_accuracy']:.1%})"
+    )
 
 
 def _columns(data: Dataset, steps: list[Any]) -> dict[str, dict[str, Any]]:

@@ -168,6 +168,12 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     def _import(self, state: State, n_rows: int) -> None:
         """Set what `_export` gave. `classes_` and `n_features_in_` are set already."""
 
+    def _fit_codes(self, X: Matrix, codes: np.ndarray, n_classes: int) -> Self:
+        """`fit`, for input that is checked already and classes that are their own codes."""
+        self.classes_, self.unlabeled_, self.n_features_in_ = np.arange(n_classes), UNLABELED, X.shape[1]
+        self._conclude(X, codes, self._fit(X, codes))
+        return self
+
     def _keeps_given_labels(self) -> bool:
         return True
 

@@ -29,7 +29,7 @@ class Findings:
     calibration: Calibration | None = None
     distributions: np.ndarray | None = None
     novelty: np.ndarray | None = None
-    picked: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))
+    picked: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
     """Rows that were suggested for a reason, and so are no fair test."""
 
     def features(self) -> Matrix:

@@ -59,6 +59,18 @@ def match_labels(y: Any, n_rows: int, classes: np.ndarray, marker: Any) -> np.nd
     return np.append(positions, UNLABELED).astype(np.int32)[codes]
 
 
+def merge_labels(codes: np.ndarray, classes: np.ndarray, y: Any, marker: Any) -> Labels:
+    """The labels in `y`, and where it has none, the earlier `codes`."""
+    new_codes, values = _factorize(y, len(codes))
+    known = pd.Index(values, dtype=object).isin(classes.tolist())
+    added = values[~(known | _is_marker(values, marker) | _is_marker(values, -1))]
+    merged = _sorted_classes(np.array([*classes.tolist(), *added.tolist()], dtype=object)) if len(added) else classes
+    if classes.dtype.kind == "i":  # NaN for the unlabeled rows turns whole numbers into floats
+        merged = merged.astype(np.result_type(classes, np.int64) if len(added) else classes.dtype)
+    new_codes = _recode(new_codes, values, merged)
+    return Labels(np.where(new_codes == UNLABELED, _recode(codes, classes, merged), new_codes), merged, marker)
+
+
 def _factorize(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """The distinct values, and each row's position among them or -1 where it is missing."""
     if y is None:

@@ -86,6 +86,15 @@ def best_classes(logits: Logits) -> np.ndarray:
     return best
 
 
+def leads_of(logits: Logits, rows: np.ndarray) -> np.ndarray:
+    """How far each of these rows' best class is ahead of its second."""
+
+    def one_block(start: int, stop: int) -> np.ndarray:
+        return np.diff(np.sort(logits[rows[start:stop]], axis=1)[:, -2:])[:, 0]
+
+    return np.concatenate(map_blocks(one_block, len(rows), block_rows(logits)))
+
+
 def export_logits(logits: Logits) -> Any:
     return (
         logits

@@ -1,37 +1,57 @@
 """Which rows to label next.
 
 A good row to label is typical of many others that are in doubt and far from every label. Picks are made one at a time,
-each the row that brings doubtful rows nearest to a label, so they spread out and reach regions that have none.
+each the row that brings such rows nearest to a label, so they spread out and reach regions that have none. Nearness is
+measured in a diffusion map, which follows the data's shape.
 """
 
 import numpy as np
 
-from sslgraph.core.features import Matrix
-from sslgraph.neighbors.index import Index
-from sslgraph.neighbors.points import Points
+from sslgraph.graph.diffusion import diffusion_map
+from sslgraph.graph.graphs import Graph
+from sslgraph.learning.novelty import index_of, nearest_in
 
 _NEIGHBORS = 100
+_POOL_ROWS = 2000
+_POOL_ROWS_A_PICK = 4
+_TYPICALITY = 1
+_DOUBT = 3
 
 
-def cover(pool: Matrix, metric: str, need: np.ndarray, distances: np.ndarray, n: int) -> np.ndarray:
-    """`n` of the rows of `pool`. `distances` are theirs to the nearest label, and `need` is what each counts for."""
-    size = len(need)
-    near, gaps = Index(Points.of(pool, metric), np.arange(size, dtype=np.int32)).neighbors(min(_NEIGHBORS, size - 1))
-    near, gaps = np.column_stack([np.arange(size), near]), np.column_stack([np.zeros(size), gaps])
-    gaps[:, 0] = gaps[:, min(1, size - 1)] * SELF
-    distances, picks = np.minimum(distances, CAP * gaps[:, -1]), []
+def choose_rows(graph: Graph, labeled: np.ndarray, leads: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
+    """Up to `n` of the graph's rows, each of another node that has no label. `leads` are those of each node's best class."""
+    seeds = np.setdiff1d(graph.node_of_row[labeled], [-1])
+    free = np.setdiff1d(np.arange(graph.adjacency.n_nodes), seeds, assume_unique=True)
+    if len(free) <= max(n, 1) or n == 0:
+        return graph.first_rows[free[:n]]
+    degrees = graph.adjacency.degrees()[free]
+    chances = (1e-3 + np.minimum(degrees / (np.quantile(degrees, 0.99) or 1), 1)) ** _TYPICALITY
+    size = min(len(free), max(_POOL_ROWS, _POOL_ROWS_A_PICK * n))
+    pool = rng.choice(free, size, replace=False, p=chances / chances.sum())
+    coordinates = diffusion_map(graph.adjacency, rng)
+    distances = np.minimum(nearest_in(index_of(coordinates[seeds], "euclidean"), coordinates[pool])[1], 2)
+    need = (1 - np.searchsorted(np.sort(leads[pool]), leads[pool]) / size) ** _DOUBT
+    return graph.first_rows[pool[_cover(coordinates[pool], need, distances, n)]]
+
+
+def _cover(pool: np.ndarray, need: np.ndarray, distances: np.ndarray, n: int) -> np.ndarray:
+    """Greedy facility location. `distances` are each row's to its nearest label."""
+    index = index_of(pool, "euclidean")
+    assert index is not None
+    near, gaps = index.neighbors(min(_NEIGHBORS, len(pool) - 1))
+    # A row's gain for itself is that for its nearest neighbor, or outliers would come first.
+    near, gaps = np.column_stack([np.arange(len(pool)), near]), np.column_stack([gaps[:, 0], gaps])
+
+    def gains_from(rows: np.ndarray | slice) -> np.ndarray:
+        saved = need[rows, None] * np.maximum(distances[rows, None] - gaps[rows], 0)
+        return np.bincount(near[rows].ravel(), saved.ravel(), len(pool))
+
+    gains, picks = gains_from(slice(None)), []
     for _ in range(n):
-        closer = (
-            np.maximum(1 - gaps / np.maximum(distances, 1e-300)[:, None], 0)
-            if REL
-            else np.maximum(distances[:, None] - gaps, 0)
-        )
-        gains = np.bincount(near.ravel(), (need[:, None] * closer).ravel(), size)
-        gains[picks] = -1
-        picks.append(int(gains.argmax()))
+        picks.append(gains.argmax())
         rows, slots = np.nonzero(near == picks[-1])
+        gains -= gains_from(rows)
         distances[rows] = np.minimum(distances[rows], gaps[rows, slots])
-    return np.array(picks, dtype=np.intp)
-
-
-SELF, CAP, REL = 1, 1e9, 0
+        gains += gains_from(rows)
+        gains[picks[-1]] = -np.inf
+    return np.array(picks)

@@ -127,13 +127,16 @@ def _harder(index: Index) -> Index:
     return Index(index.points, index.rows)
 
 
-def export_index(index: Index) -> dict[str, Any]:
-    X = spool(index.points.X, index.points.X.dtype) if index.points.is_partitioned else index.points.X
-    return {"engine": index.name, "features": export_matrix(X), "rows": index.rows, **index.export()}
+def export_index(index: Index, with_features: bool) -> dict[str, Any]:
+    entries, X = {"engine": index.name, "rows": index.rows, **index.export()}, index.points.X
+    if with_features:
+        entries["features"] = export_matrix(spool(X, X.dtype) if index.points.is_partitioned else X)
+    return entries
 
 
-def import_index(state: State, metric: str, n_rows: int, n_columns: int) -> Index:
-    points = Points.of(state.matrix("features", n_rows, n_columns), metric)
+def import_index(state: State, metric: str, n_rows: int, n_columns: int, X: Any = None) -> Index:
+    """`X` stands in for features that were left out."""
+    points = Points.of(state.matrix("features", n_rows, n_columns) if X is None else X, metric)
     engine, rows = state.value("engine", str), np.array(state.indices("rows", (None,), n_rows))
     state.require(engine in _INDEXES and len(rows) > 0, "engine")
     return _INDEXES[_choose(engine, points, len(rows), 1)].restore(points, rows, state)

@@ -1,7 +1,7 @@
 """The graph methods as scikit-learn estimators."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,7 +16,6 @@ from sslgraph.core.progress import advance
 from sslgraph.core.state import State
 from sslgraph.graph.build import Recipe, graph_of_distances, graph_of_features, graph_of_weights
 from sslgraph.graph.cache import remembered
-from sslgraph.graph.diffusion import diffusion_map, hitting_times
 from sslgraph.graph.graphs import FeatureGraph, Graph
 from sslgraph.graph.storage import export_graph, import_graph
 from sslgraph.graph.symmetry import Symmetrize
@@ -30,7 +29,7 @@ from sslgraph.linalg.refinement import MaxIterations, Tolerance
 from sslgraph.neighbors.engines import Engine, Neighbors, RecallTarget
 from sslgraph.neighbors.metrics import MetricName
 from sslgraph.propagation.balance import LEAST_SHARE, Balance
-from sslgraph.propagation.seeds import Seeds, conflicts
+from sslgraph.propagation.seeds import conflicts
 from sslgraph.propagation.transduce import Alpha, MboRounds, Reweight, Settings, transduce, warn_of_unreached
 
 Affinity = Annotated[
@@ -93,6 +92,13 @@ class GraphClassifier(SemiSupervisedClassifier):
         self._scores: np.ndarray | None = None
         return self._refit(codes, np.empty(0, np.intp))
 
+    def _fit_like(self, other: "GraphClassifier", codes: np.ndarray) -> Self:
+        """`_fit_codes`, on the graph of `other`."""
+        self.classes_, self.unlabeled_, self.n_features_in_ = np.arange(codes.max() + 1), -1, other.n_features_in_
+        self._graph, self._scores = other._graph, None
+        self._conclude(other._findings.X, codes, self._refit(codes, np.empty(0, np.intp)))
+        return self
+
     def _refit(self, codes: np.ndarray, old_classes: np.ndarray) -> Transduction:
         shape, settings, old = (self._graph.adjacency.n_nodes, len(self.classes_)), self._settings(), self._scores
         self._scores = None if keeps_few(*shape) else np.zeros(shape, np.float32)
@@ -121,16 +127,14 @@ class GraphClassifier(SemiSupervisedClassifier):
     def _own_features(self) -> Matrix | None:
         return self._graph.index.points.X if isinstance(self._graph, FeatureGraph) else None
 
-    def _space(self) -> tuple[Matrix, str]:
-        if isinstance(self._graph, FeatureGraph):
-            return self._graph.index.points.X, "cosine" if self.metric == "cosine" else "euclidean"
-        coordinates = diffusion_map(self._graph.adjacency, random_generator(self.random_state))
-        return coordinates[self._graph.node_of_row], "euclidean"
+    def _comparable_features(self) -> Matrix | None:
+        return self._own_features()
 
-    def _remoteness(self) -> np.ndarray:
-        seeds = Seeds.of(self._graph, self._given, len(self.classes_))
-        times = np.where(seeds.reached, hitting_times(self._graph.adjacency, seeds.free), np.inf)
-        return np.append(times, np.inf)[self._graph.node_of_row]
+    def _own_graph(self) -> Graph:
+        return self._graph
+
+    def _metric(self) -> str:
+        return "cosine" if self.metric == "cosine" else "euclidean"
 
     def _build_graph(self, X: Matrix, rng: np.random.Generator) -> Graph:
         recipe = self._recipe()

@@ -9,7 +9,7 @@ import pytest
 
 import sslgraph
 from sslgraph import InputError
-from sslgraph.io import model_file
+from sslgraph.io import archive as archives
 from sslgraph.io.methods import METHODS
 
 KEPT = Path(__file__).parent / "models"
@@ -43,7 +43,7 @@ def repacked(path, change, compression=zipfile.ZIP_STORED, seal=True, method="ha
     with zipfile.ZipFile(path, "w", compression) as archive:
         for name, content in members.items():
             archive.writestr(name, content)
-        archive.writestr("checksum", model_file._checksum(archive) if seal else checksum)
+        archive.writestr("checksum", archives._checksum(archive) if seal else checksum)
     return path
 
 

@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 import sslgraph
+from sslgraph.io.archive import VERSION
 from sslgraph.io.methods import METHODS
-from sslgraph.io.model_file import VERSION
 
 HERE = Path(__file__).parent
 TICKETS = HERE.parents[2] / "configs" / "tickets.csv"

@@ -1,0 +1,265 @@
+"""`AutoClassifier`."""
+
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+from sklearn.utils import Tags
+
+from sslgraph.auto.blend import explain, scorecard, stack
+from sslgraph.auto.members import FOR_BARE_GRAPHS, MAIN, MEMBERS, suitable, view_of
+from sslgraph.auto.views import Views
+from sslgraph.core.blas import serial_blas
+from sslgraph.core.errors import silenced
+from sslgraph.core.features import Matrix
+from sslgraph.core.parameters import random_generator
+from sslgraph.core.progress import advance, stage
+from sslgraph.core.state import State
+from sslgraph.graph.graphs import Graph
+from sslgraph.learning.estimator import Classifier, Transduction
+from sslgraph.learning.findings import HeldOut
+from sslgraph.learning.folds import with_few_unlabeled
+from sslgraph.learning.logits import fill, keeps_few, new_logits
+from sslgraph.learning.loop import SemiSupervisedClassifier
+from sslgraph.learning.prior import ClassPrior, check_prior
+from sslgraph.neighbors.engines import Neighbors
+from sslgraph.propagation.estimators import Affinity, GraphClassifier
+from sslgraph.propagation.transduce import warn_of_unreached
+
+_Table = list[dict[str, str | bool | float | None]]
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class AutoClassifier(SemiSupervisedClassifier):
+    """A blend of graph methods, mixtures, the transductive SVM and models of the labels alone.
+
+    Each member is tested and calibrated on the same held-out labels, and weighted by how well it predicts them.
+
+    Attributes
+    ----------
+    members_ : for each member that was tried, its name, weight, and held-out accuracy and balanced accuracy.
+    explanation_ : what was chosen and why, in words.
+    gain_ : the blend's held-out score less that of the best model of the labels alone, or None if that is unknown.
+    """
+
+    scoring: Annotated[
+        Literal["accuracy", "balanced_accuracy"],
+        Field(description="What to aim for. With `balanced_accuracy` a rare class counts as much as a common one."),
+    ] = "accuracy"
+    metric: Annotated[
+        Literal["auto", "euclidean", "cosine"],
+        Field(description="The graph's distance. `auto`: cosine for wide data that is mostly zeros, such as texts."),
+    ] = "auto"
+    n_neighbors: Neighbors = 10
+    affinity: Affinity = "knn"
+    class_prior: ClassPrior = None
+
+    def summary(self) -> dict[str, Any]:
+        choice = {"explanation": self.explanation_, "gain": self.gain_, "members": self.members_}
+        return self._main.summary() | super().summary() | choice
+
+    @property
+    def _main(self) -> GraphClassifier:
+        """Always kept, whatever its weight, since it holds the graph and the rows."""
+        main = self._models[MAIN]
+        assert isinstance(main, GraphClassifier)
+        return main
+
+    def _fit(self, X: Matrix, codes: np.ndarray) -> Transduction:
+        check_prior(self.class_prior, self.classes_)
+        self._models: dict[str, Classifier] = {}
+        with stage("views"), serial_blas():
+            self._views = (
+                Views(False)
+                if self.affinity == "precomputed"
+                else Views.of(X, random_generator(self.random_state), self.metric == "cosine")
+            )
+        return self._choose(X, codes)
+
+    def _refit(self, codes: np.ndarray, old_classes: np.ndarray) -> Transduction:
+        """More labels may favor other members, so all are judged again. Their graphs are kept."""
+        return self._choose(self._findings.X, codes)
+
+    def _choose(self, X: Matrix | None, codes: np.ndarray) -> Transduction:
+        rng = random_generator(self.random_state)
+        rows = with_few_unlabeled(codes, rng)
+        with silenced(), serial_blas():
+            models = {MAIN: self._fit_member(MAIN, X, codes)}
+            self._models = self._models | models
+            folds = models[MAIN]._folds(rng)
+            names = self._names(X, rows)
+            sample = None if X is None or self.affinity == "precomputed" else X[rows]
+            for name in names[1:]:
+                with stage("other methods"):
+                    advance(len(models) / len(names))
+                    whole = MEMBERS[name].is_graph
+                    models[name] = self._fit_member(name, X if whole else sample, codes if whole else codes[rows])
+            for name, model in models.items():
+                model._held_out(folds if MEMBERS[name].is_graph else [np.searchsorted(rows, fold) for fold in folds])
+        self._models = models
+        with stage("blend"):
+            self._weigh(codes)
+            result = self._blend_training_rows(X, codes)
+        self._models = {
+            name: model for name, model in models.items() if name in self._weights or MEMBERS[name].is_graph
+        }
+        warn_of_unreached(self._main.reached_)
+        return result
+
+    def _names(self, X: Matrix | None, rows: np.ndarray) -> list[str]:
+        if X is not None and keeps_few(X.shape[0], len(self.classes_)):
+            return [MAIN]
+        if X is None or self.affinity == "precomputed":
+            return FOR_BARE_GRAPHS
+        return suitable(X[rows], X.shape[0], len(self.classes_), self._views)
+
+    def _new_member(self, name: str) -> Classifier:
+        member, prior = MEMBERS[name], check_prior(self.class_prior, self.classes_)
+        by_angle = self._views.is_thin if self.metric == "auto" else self.metric == "cosine"
+        shared = self.get_params() | {
+            "unlabeled": -1,
+            "calibrate": True,
+            "class_prior": prior if prior is None else prior.tolist(),
+        }
+        shared["metric"] = "cosine" if by_angle and (member.view == "plain" or self._views.is_thin) else "euclidean"
+        accepted = {field.name for field in fields(member.kind)}
+        return member.kind(**{key: value for key, value in shared.items() if key in accepted} | member.parameters)
+
+    def _fit_member(self, name: str, X: Matrix | None, codes: np.ndarray) -> Classifier:
+        """Members know the classes by their codes."""
+        model = self._new_member(name)
+        earlier = self._models.get(MAIN if MEMBERS[name].view == "plain" else name)
+        if isinstance(model, GraphClassifier) and isinstance(earlier, GraphClassifier):
+            return model._fit_like(earlier, codes)
+        assert X is not None
+        return model._fit_codes(self._views(view_of(name, self._views), X), codes, len(self.classes_))
+
+    def _weigh(self, codes: np.ndarray) -> None:
+        rows = self._main._held_out().rows
+        truth, n_classes = codes[rows], len(self.classes_)
+        shares = {name: model._calibration().apply(model._held_out().logits) for name, model in self._models.items()}
+        likelihoods = np.array([member_shares[np.arange(len(truth)), truth] for member_shares in shares.values()])
+        counts = np.bincount(truth)
+        row_weights = (
+            len(truth) / np.count_nonzero(counts) / counts[truth]
+            if self.scoring != "accuracy" and len(truth)
+            else np.ones(len(truth))
+        )
+        weights = dict(
+            zip(
+                shares,
+                stack(likelihoods, np.array([MEMBERS[name].trust for name in shares]), row_weights).tolist(),
+                strict=True,
+            )
+        )
+        self._weights = {name: weight for name, weight in weights.items() if weight}
+        self._offsets = np.zeros(n_classes)
+        if self.scoring != "accuracy":
+            models = self._models
+            mean = sum(
+                weight
+                * models[name]
+                ._training_probabilities(slice(None, None, 1 + len(models[name]._given) // 5000))
+                .mean(axis=0)
+                for name, weight in self._weights.items()
+            )
+            self._offsets = -np.log(np.maximum(mean, 1e-6))
+        self._tested = HeldOut(rows, self._mix(shares))
+        self.members_: _Table = [
+            {
+                "name": name,
+                "weight": weights[name],
+                "labels_only": MEMBERS[name].labels_only,
+                **scorecard(truth, shares[name]),
+            }
+            for name in shares
+        ]
+        self.explanation_, self.gain_ = explain(
+            self.members_, scorecard(truth, self._tested.logits), len(truth), self.scoring
+        )
+
+    def _mix(self, shares: dict[str, np.ndarray]) -> np.ndarray:
+        blend = sum(weight * shares[name] for name, weight in self._weights.items())
+        return (np.log(np.maximum(blend, 1e-30)) + self._offsets).astype(np.float32)
+
+    def _blend(self, results: dict[str, Transduction]) -> Transduction:
+        """The main graph says which rows no label reaches. Those keep its own unsure guess."""
+        main = results[MAIN]
+        if len(results) == 1:
+            return main
+        reached = np.ones(len(main.logits), dtype=bool) if main.reached is None else main.reached
+        logits = new_logits(*main.logits.shape)
+
+        def mix(rows: np.ndarray) -> np.ndarray:
+            mixed = self._mix(
+                {name: self._models[name]._calibration().apply(results[name].logits[rows]) for name in self._weights}
+            )
+            return np.where(reached[rows, None], mixed, main.logits[rows])
+
+        fill(logits, np.arange(len(logits)), mix)
+        return Transduction(logits, reached)
+
+    def _blend_training_rows(self, X: Matrix | None, codes: np.ndarray) -> Transduction:
+        results = {}
+        for name in {MAIN, *self._weights}:
+            model = self._models[name]
+            saw_all = len(model._given) == len(codes)
+            results[name] = Transduction(model._logits, model.reached_) if saw_all else self._ask(name, X)
+        return self._blend(results)
+
+    def _ask(self, name: str, X: Any) -> Transduction:
+        return self._models[name]._predict(self._views(view_of(name, self._views), X))
+
+    @serial_blas()
+    def _predict(self, X: Matrix) -> Transduction:
+        return self._blend({name: self._ask(name, X) for name in {MAIN, *self._weights}})
+
+    def _held_out(self, folds: list[np.ndarray] | None = None) -> HeldOut:
+        self._findings.held_out = self._findings.held_out or self._tested
+        return self._findings.held_out
+
+    def _own_features(self) -> Matrix | None:
+        return self._main._own_features()
+
+    def _comparable_features(self) -> Matrix | None:
+        return self._own_features()
+
+    def _own_graph(self) -> Graph:
+        return self._main._own_graph()
+
+    def _metric(self) -> str:
+        return self._main._metric()
+
+    def _export(self) -> dict[str, Any]:
+        return {
+            "views": self._views.export(),
+            "models": {name: self._models[name].export_state() for name in dict.fromkeys([MAIN, *self._weights])},
+            "weights": self._weights,
+            "offsets": self._offsets,
+            "members": self.members_,
+            "explanation": self.explanation_,
+            "gain": self.gain_,
+        }
+
+    def _import(self, state: State, n_rows: int) -> None:
+        self._views = Views.restore(state.child("views"), self.n_features_in_)
+        self._weights = state.value("weights", dict[str, Annotated[float, Field(gt=0, le=1)]])
+        state.require(len(self._weights) > 0 and self._weights.keys() <= MEMBERS.keys(), "weights")
+        self._models = {}
+        for name in dict.fromkeys([MAIN, *self._weights]):
+            model = self._models[name] = self._new_member(name).import_state(state.child("models").child(name))
+            axes = self._views.axes if view_of(name, self._views) == "axes" else None
+            fits = model.n_features_in_ == (self.n_features_in_ if axes is None else axes.shape[1])
+            sizes = len(model.classes_) == len(self.classes_) and (
+                len(model._given) == n_rows or not MEMBERS[name].is_graph
+            )
+            state.require(fits and sizes, f"models.{name}")
+        self._offsets = state.array("offsets", self.classes_.shape, np.float64)
+        self.members_, self.explanation_ = state.value("members", _Table), state.value("explanation", str)
+        self.gain_ = state.value("gain", float | None)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.affinity == "precomputed"
+        return tags

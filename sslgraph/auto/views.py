@@ -1,0 +1,95 @@
+"""The forms of the features that members may see. Which apply depends on the values, never on how they are stored."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import randomized_svd
+
+from sslgraph.core.executor import map_rows
+from sslgraph.core.features import Matrix, check_features
+from sslgraph.core.state import State
+from sslgraph.learning.folds import sample_of
+
+_THIN_SHARE, _THIN_COLUMNS = 0.1, 256
+_MOST_AXES = 50
+_FEW_COLUMNS = 8
+_SAMPLE_ROWS, _THIN_SAMPLE_ROWS = 5000, 20_000
+_WIDEST_COVARIANCE = 1024
+_NOISE_MARGIN = 1.1
+
+
+@dataclass(frozen=True)
+class Views:
+    """`plain`: the features, sparse if thin. `presence`: 1 for each that is not zero. `axes`: principal components."""
+
+    is_thin: bool
+    """Many columns and mostly zeros, like texts."""
+    center: np.ndarray | None = None
+    axes: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, X: Matrix, rng: np.random.Generator, by_angle: bool) -> Self:
+        everyone = np.ones(X.shape[0], dtype=bool)
+        sample = X[sample_of(everyone, _SAMPLE_ROWS, rng)]
+        is_thin = (by_angle or X.shape[1] > _THIN_COLUMNS) and (sample != 0).sum() < _THIN_SHARE * np.prod(sample.shape)
+        if X.shape[1] <= _FEW_COLUMNS or X.shape[0] <= _FEW_COLUMNS:
+            return cls(bool(is_thin))
+        if is_thin:
+            unit_rows = normalize(sp.csr_array(X[sample_of(everyone, _THIN_SAMPLE_ROWS, rng)]))
+            axes = randomized_svd(unit_rows, _MOST_AXES, n_iter=3, random_state=0)[2]
+            return cls(True, None, np.ascontiguousarray(axes.T, np.float32))
+        sample = _dense(sample).astype(np.float64)
+        center = np.median(sample, axis=0)
+        return cls(False, center, _strong_axes(sample - center))
+
+    def __call__(self, name: str, X: Matrix) -> Matrix:
+        if name == "axes":
+            return check_features(
+                np.concatenate(map_rows(self._project, X, 1 + 2**20 // X.shape[1] * (1 + 99 * sp.issparse(X))))
+            )
+        if self.is_thin and isinstance(X, np.ndarray):
+            X = sp.csr_array(X)
+        if name == "presence":
+            return sp.csr_array(X != 0, dtype=np.float32)
+        return X
+
+    def _project(self, block: Matrix) -> np.ndarray:
+        if self.center is None:
+            return normalize(sp.csr_array(block) @ self.axes).astype(np.float32)
+        return ((_dense(block) - self.center) @ self.axes).clip(-1e30, 1e30).astype(np.float32)
+
+    def export(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    @classmethod
+    def restore(cls, state: State, n_columns: int) -> Self:
+        center = state.array("center", (n_columns,), np.float64) if "center" in state else None
+        axes = state.array("axes", (n_columns, None), np.float32, np.float64) if "axes" in state else None
+        return cls(state.value("is_thin", bool), center, axes)
+
+
+def _dense(X: Matrix) -> np.ndarray:
+    return X if isinstance(X, np.ndarray) else X.toarray()
+
+
+def _strong_axes(sample: np.ndarray) -> np.ndarray:
+    """The principal axes that stand out from noise, scaled so that a typical row has a length of about 1.
+
+    Noise of equal variance in all directions has eigenvalues up to a known multiple of their median (Marchenko and
+    Pastur). Where one or two axes stand above that, they often hold all that tells the classes apart.
+    """
+    lengths = np.linalg.norm(sample, axis=1)
+    typical = np.median(lengths[lengths > 0]) if lengths.any() else 1
+    sample = sample[lengths <= 100 * typical] / typical  # one wild row would be the first axis
+    sample -= sample.mean(axis=0)
+    if sample.shape[1] > _WIDEST_COVARIANCE:
+        return np.ascontiguousarray(randomized_svd(sample, _MOST_AXES, n_iter=3, random_state=0)[2].T) / typical
+    variances, axes = (part[..., ::-1] for part in np.linalg.eigh(sample.T @ sample))
+    real = variances[variances >= 1e-9 * variances[0]]
+    ratio = len(real) / max(sample.shape)
+    noise_edge = np.median(real) / (1 - ratio / 3) * (1 + np.sqrt(ratio)) ** 2
+    n_strong = np.count_nonzero(real > _NOISE_MARGIN * noise_edge) or len(real)
+    return np.ascontiguousarray(axes[:, : min(n_strong, _MOST_AXES)]) / typical
