@@ -28,9 +28,10 @@ PIPELINES = {
     "sslgraph": ours,
     "sslgraph, 1 thread": partial(ours, n_jobs=1),
     "pynndescent + scipy + approx-chol": assembled_peers,
+    "sslgraph AutoClassifier": lambda X, y: sslgraph.AutoClassifier().fit_predict(X, y),
     "scikit-learn LabelSpreading": libraries.sklearn_spreading,
 }
-CASES = {"fashion1m": (1_000_000, list(PIPELINES)[:3]), "fashion100k": (100_000, list(PIPELINES))}
+CASES = {"fashion1m": (1_000_000, list(PIPELINES)[:4]), "fashion100k": (100_000, list(PIPELINES))}
 
 
 def rows() -> Iterator[Row]:
@@ -68,7 +69,7 @@ def command_seconds() -> float:
             f"data: {{path: '{features}', labels: y.npy}}\nmodel: {{method: harmonic}}\noutput: out\n"
         )
         command = [sys.executable, "-m", "sslgraph", "run", folder / "job.yaml", "--quiet"]
-        subprocess.run([*command, "--set", "output=warm-up"], check=True)
+        subprocess.run([*command, "--out", folder / "warm-up"], check=True)
         return timed(lambda: subprocess.run(command, check=True))[1]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from sslgraph.learning.assessment import accuracies
 
-_TRUST_IN_LABELS = 2.0
+_TRUST_IN_LABELS = 1.5
 _STEPS = 200
 _LEAST_WEIGHT = 0.03
 _FEW_LABELS = 30

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from sslgraph.auto.blend import explain, scorecard, stack
 from sslgraph.auto.members import FOR_BARE_GRAPHS, MAIN, MEMBERS, suitable, view_of
@@ -23,8 +24,9 @@ from sslgraph.learning.folds import with_few_unlabeled
 from sslgraph.learning.logits import fill, keeps_few, new_logits
 from sslgraph.learning.loop import SemiSupervisedClassifier
 from sslgraph.learning.prior import ClassPrior, check_prior
+from sslgraph.linalg.refinement import MaxIterations, Tolerance, warn_if_unconverged
 from sslgraph.neighbors.engines import Neighbors
-from sslgraph.propagation.estimators import Affinity, GraphClassifier
+from sslgraph.propagation.estimators import Affinity, GraphClassifier, LabelPropagation
 from sslgraph.propagation.transduce import warn_of_unreached
 
 _Table = list[dict[str, str | bool | float | None]]
@@ -54,10 +56,17 @@ class AutoClassifier(SemiSupervisedClassifier):
     n_neighbors: Neighbors = 10
     affinity: Affinity = "knn"
     class_prior: ClassPrior = None
+    tol: Annotated[Tolerance, Field(description="The graph methods' relative residual.")] = LabelPropagation.tol
+    max_iter: MaxIterations = LabelPropagation.max_iter
 
     def summary(self) -> dict[str, Any]:
         choice = {"explanation": self.explanation_, "gain": self.gain_, "members": self.members_}
         return self._main.summary() | super().summary() | choice
+
+    @property
+    def n_iter_(self) -> int:
+        check_is_fitted(self)
+        return self._main.n_iter_
 
     @property
     def _main(self) -> GraphClassifier:
@@ -105,6 +114,7 @@ class AutoClassifier(SemiSupervisedClassifier):
             name: model for name, model in models.items() if name in self._weights or MEMBERS[name].is_graph
         }
         warn_of_unreached(self._main.reached_)
+        warn_if_unconverged(self._main.n_iter_, self._main.residual_, self.tol)
         return result
 
     def _names(self, X: Matrix | None, rows: np.ndarray) -> list[str]:
@@ -123,7 +133,7 @@ class AutoClassifier(SemiSupervisedClassifier):
             "class_prior": prior if prior is None else prior.tolist(),
         }
         shared["metric"] = "cosine" if by_angle and (member.view == "plain" or self._views.is_thin) else "euclidean"
-        accepted = {field.name for field in fields(member.kind)}
+        accepted = {field.name for field in fields(member.kind)} - (set() if member.is_graph else {"tol", "max_iter"})
         return member.kind(**{key: value for key, value in shared.items() if key in accepted} | member.parameters)
 
     def _fit_member(self, name: str, X: Matrix | None, codes: np.ndarray) -> Classifier:

@@ -116,6 +116,8 @@ def _explain(error: ValidationError, values: Any, places: dict[KeyPath, str], me
 
 def _key_in(values: Any, location: tuple[Any, ...]) -> KeyPath:
     """The part of pydantic's location that is a path in the config. The rest names branches of unions."""
+    if location and isinstance(location[0], int):  # an item of a list, or the one file that stands for a list
+        return _key_in(values[location[0]] if isinstance(values, list) else values, location[1:])
     if location and isinstance(values, Mapping) and location[0] in values:
         return (str(location[0]), *_key_in(values[location[0]], location[1:]))
     return ()

@@ -59,9 +59,9 @@ def write_suggestions(
     }
     shown = None
     if isinstance(data.features, Table):
-        cells = data.features.cells
-        readable = [name for name in cells.column_names if not pa.types.is_nested(cells[name].type)]
-        shown = cells.select(readable[:_COLUMNS_SHOWN]).take(rows)
+        cells = data.features.filter(np.isin(np.arange(len(data.features)), rows))
+        readable = [field.name for field in cells.schema if not pa.types.is_nested(field.type)]
+        shown = cells.select(readable[:_COLUMNS_SHOWN]).take(np.argsort(np.argsort(rows))) if readable else None
     path = _free_path(job)
     write_predictions(with_rows(data.rows.id_table().take(rows), columns, shown), draft(path), "csv")
     draft(_receipt(path)).write_text(_digest(draft(path)))
@@ -81,7 +81,7 @@ def _free_path(job: Job) -> Path:
 
 
 def _receipt(path: Path) -> Path:
-    return path.parent / ".reuse" / f"{path.name}.sha256"
+    return path.with_name(f".{path.name}.sha256")
 
 
 def _digest(path: Path) -> str:

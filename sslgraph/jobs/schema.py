@@ -28,7 +28,7 @@ class OutputOptions(Section):
     suggestions: Annotated[int, Field(ge=0, le=10_000)] = 20
     """How many rows to list in `to_label.csv`."""
     reuse: bool = True
-    """Keep graphs in the folder's `.reuse`, for a job that is run again, and a long fit until the job has ended."""
+    """Keep graphs as hidden files in the folder, for the next run, and a long fit until the job has ended."""
     model: bool = True
     """Write `model.sslg`."""
     report: bool = True

@@ -1,4 +1,4 @@
-"""Finished stages, kept in the output folder, so that a job that is run again starts after them.
+"""Finished stages, kept as hidden files in the output folder, so that a job that is run again starts after them.
 
 Each file is named by a fingerprint of all that went into it, so a stale one is never found. A damaged one is ignored.
 """
@@ -29,7 +29,7 @@ LONG_FIT_SECONDS = 30
 
 @dataclass
 class Store:
-    output_folder: Path
+    folder: Path
     enabled: bool
     reused: list[str] = field(default_factory=list)
     _graphs: set[Path] = field(default_factory=set)
@@ -38,7 +38,7 @@ class Store:
         """The fitted estimator. Its graphs are kept, and so is the whole of it if it took long."""
         if not self.enabled or estimator.random_state is None:
             return estimator.fit(X, y)
-        if any(self._folder.glob("fit-*")) and (state := self._read(self._fit_path(estimator, X, y))):
+        if any(self.folder.glob(".fit-*")) and (state := self._read(self._fit_path(estimator, X, y))):
             estimator.import_state(state)._findings.X = check_features(X)
             self.reused.append("fit")
             return estimator
@@ -50,29 +50,25 @@ class Store:
         return estimator
 
     def get(self, key: str, X: Matrix, recipe: Recipe) -> Graph | None:
-        self._graphs.add(path := self._folder / f"graph-{key}")
+        self._graphs.add(path := self.folder / f".graph-{key}")
         if (state := self._read(path)) is None:
             return None
         self.reused.append("graph")
         return import_graph(state, recipe, *X.shape, X)
 
     def put(self, key: str, graph: Graph) -> None:
-        self._write(export_graph(graph, with_features=False), self._folder / f"graph-{key}")
+        self._write(export_graph(graph, with_features=False), self.folder / f".graph-{key}")
 
     def tidy(self) -> None:
         """After a job has ended well: drop its fit, the graphs that newer ones replace, and what a kill left behind."""
-        outdated = set(self._folder.glob("graph-*")) - self._graphs if self._graphs else set()
-        for path in (*outdated, *self._folder.glob("fit-*"), *self._folder.glob(".*.partial")):
+        outdated = set(self.folder.glob(".graph-*")) - self._graphs if self._graphs else set()
+        for path in (*outdated, *self.folder.glob(".fit-*"), *self.folder.glob(".*.????????.partial")):
             path.unlink(missing_ok=True)
-
-    @property
-    def _folder(self) -> Path:
-        return self.output_folder / ".reuse"
 
     def _fit_path(self, estimator: Any, X: Matrix, y: np.ndarray) -> Path:
         labels = encode_labels(y, len(y), estimator.unlabeled)
         settings = type(estimator), estimator.get_params(), labels.classes.tolist(), fingerprint(labels.codes)
-        return self._folder / f"fit-{fingerprint(check_features(X), *settings)}"
+        return self.folder / f".fit-{fingerprint(check_features(X), *settings)}"
 
     @stage("reuse")
     def _read(self, path: Path) -> State | None:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sslgraph.io.dataset import Dataset
-from sslgraph.io.features import Table
+from sslgraph.io.features import TableFeatures
 from sslgraph.io.table import Table, listing
 from sslgraph.jobs.schema import Job
 

@@ -76,9 +76,7 @@ class Solver:
             steps, reached = self._refine(B[:, columns], x, tol, max_iter, warm=guess is not None)
             solution[:, columns] = x[:, :n_columns]
             n_iter, residual = max(n_iter, steps), float(np.maximum(residual, reached))
-        if not residual <= tol:
-            message = f"The solver stopped after {n_iter} iterations at a relative residual of {residual:.3g}"
-            warn(f"{message}, above tol={tol:.3g}. Raise max_iter or tol.", ConvergenceWarning)
+        warn_if_unconverged(n_iter, residual, tol)
         return Solution(solution, n_iter, residual, residual <= tol)
 
     def _set_up(self, dtype: Any) -> None:
@@ -128,6 +126,12 @@ class Solver:
             return sums
 
         return np.sqrt(np.sum(map_blocks(one_block, len(out), BLOCK_ROWS), axis=0))
+
+
+def warn_if_unconverged(n_iter: int, residual: float, tol: float) -> None:
+    if not residual <= tol:
+        message = f"The solver stopped after {n_iter} iterations at a relative residual of {residual:.3g}"
+        warn(f"{message}, above tol={tol:.3g}. Raise max_iter or tol.", ConvergenceWarning)
 
 
 @kernel

@@ -106,7 +106,7 @@ class GraphClassifier(SemiSupervisedClassifier):
             self._scores[:, old_classes] = old
         rng = random_generator(self.random_state)
         outcome = transduce(self._graph, codes, shape[1], settings, rng, self._scores, warm=old is not None)
-        self._prior, self.n_iter_, self.residual_ = outcome.prior, outcome.n_iter, outcome.residual
+        self._prior, self.n_iter_, self.residual_ = outcome.prior, max(outcome.n_iter, 1), outcome.residual
         self.converged_ = self.residual_ <= self.tol
         warn_of_unreached(outcome.reached)
         return Transduction(outcome.logits, outcome.reached)

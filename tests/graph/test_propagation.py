@@ -198,3 +198,18 @@ def test_precomputed_input_agrees_with_features(estimator):
     np.testing.assert_array_equal(every_pair.predict(pairwise_distances(new, train)), model.predict(new))
     np.testing.assert_array_equal(weights.predict(sp.eye_array(300)), model.transduction_)
     np.testing.assert_array_equal(model.predict(train), model.transduction_)
+
+
+@each_estimator
+def test_keeping_the_best_few_of_many_classes_changes_no_label(estimator, monkeypatch, tmp_path):
+    X, truth = make_blobs(2800, 12, centers=70, cluster_std=4.5, random_state=0)
+    y = keep(truth, 2)
+    everything = estimator(calibrate=False).fit(X, y)
+    monkeypatch.setattr("sslgraph.learning.logits._DENSE_VALUES", 0)
+    sslgraph.save(estimator(calibrate=False).fit(X, y), tmp_path / "model")
+    few = sslgraph.load(tmp_path / "model")
+    assert few._logits.values.shape == (2800, 16)
+    np.testing.assert_array_equal(few.transduction_, everything.transduction_)
+    np.testing.assert_array_equal(few.top_labels(3)[0][y < 0], everything.top_labels(3)[0][y < 0])
+    np.testing.assert_allclose(few.top_labels()[1], everything.top_labels()[1], atol=0.05)
+    assert np.mean(few.predict(X + 0.5) == everything.predict(X + 0.5)) > 0.99

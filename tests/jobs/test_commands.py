@@ -52,7 +52,7 @@ def test_label_then_predict(frame, method, capsys):
     assert main([*LABEL, "--method", method, "--out", "out"]) == 0
     assert "72 hidden labels: 100.0%" in capsys.readouterr().out
     result = read("out/predictions.csv")
-    assert list(result) == ["id", "label", "confidence", "source"]
+    assert list(result) == ["id", "label", "confidence", "source", "novelty"]
     assert result["id"].tolist() == ["'@first", *frame["id"][1:]]
     assert result["label"].tolist() == ["'=1+1", "<script>猫"] * 40
     assert result["source"].tolist() == ["given"] * 8 + ["inferred"] * 72
@@ -91,7 +91,7 @@ def test_the_quick_start_beats_the_labels_alone():
 def test_input_columns_keep_their_spelling():
     assert main([*LABEL, "--input-columns", "-q"]) == 0
     result, data = read("results/predictions.csv"), read("data.csv")
-    assert list(result)[4:] == list(data)[1:]
+    assert list(result)[5:] == list(data)[1:]
     assert result["a"].equals(data["a"])
 
 

@@ -72,7 +72,7 @@ def test_gaussians_match_numpy(kind, weight):
     np.testing.assert_allclose(model.covariances_, covariances, atol=1e-6, strict=True)
     np.testing.assert_allclose(model.history_, history, atol=1e-6)
     np.testing.assert_allclose(model.score_samples(X), logsumexp(joint, axis=1), atol=1e-5)
-    np.testing.assert_allclose(model.predict_proba(X), softmax(joint, axis=1), atol=1e-5)
+    np.testing.assert_allclose(model.set_params(calibrate=False).predict_proba(X), softmax(joint, axis=1), atol=1e-5)
     assert not model.summary()["converged"]
 
 

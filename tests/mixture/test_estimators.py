@@ -178,7 +178,7 @@ def test_constant_columns_one_label_a_class_and_more_columns_than_rows(model):
 @each([TEXTBOOK[0], TEXTBOOK[2]])
 def test_constant_columns_favor_no_class(model):
     X, truth = blobs((1900, 100), 2)
-    model, y = clone(model).set_params(shrinkage=4), keep(truth, 10)
+    model, y = clone(model).set_params(shrinkage=4, calibrate=False), keep(truth, 10)
     padded = np.c_[X, np.ones((2000, 30))]
     np.testing.assert_allclose(
         clone(model).fit(padded, y).predict_proba(padded), model.fit(X, y).predict_proba(X), atol=0.02

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from scipy.optimize import minimize_scalar
+from sklearn.datasets import make_blobs, make_moons
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
+
+import sslgraph
+from sslgraph.auto.blend import stack
+from sslgraph.auto.logistic import LabelsOnly
+
+
+def fitted(X, truth, n_labels, **options):
+    model = sslgraph.AutoClassifier(**options).fit(X, np.where(np.arange(len(truth)) < n_labels, truth, -1))
+    return model, np.mean(model.transduction_[n_labels:] == truth[n_labels:])
+
+
+def test_curved_classes_go_to_the_graph():
+    model, accuracy = fitted(*make_moons(2000, noise=0.08, random_state=0), 40)
+    assert accuracy > 0.99
+    assert model.explanation_.startswith("Chose harmonic")
+    assert model.gain_ > 0
+
+
+def test_a_flat_boundary_through_noise_goes_to_the_labels():
+    X = np.random.default_rng(0).normal(size=(3000, 40))
+    truth = (X @ np.linspace(-1, 1, 40) > 0).astype(int)
+    model, accuracy = fitted(X, truth, 300)
+    assert accuracy > LogisticRegression().fit(X[:300], truth[:300]).score(X[300:], truth[300:]) - 0.02
+    assert sum(member["weight"] for member in model.members_ if "harmonic" in member["name"]) < 0.2
+
+
+def test_two_clouds_hidden_in_noise_are_found_from_ten_labels():
+    X, truth = make_blobs(2000, centers=np.outer([-1, 1], np.full(200, 0.11)), random_state=0)
+    assert fitted(X, truth, 10)[1] > 0.88
+    assert LogisticRegression().fit(X[:10], truth[:10]).score(X, truth) < 0.75
+
+
+def test_texts_with_a_rare_class_dense_or_sparse():
+    rng = np.random.default_rng(0)
+    topics, truth = rng.dirichlet(np.full(600, 0.3), 2), (np.arange(2000) % 10 == 0).astype(int)
+    X = np.array([rng.multinomial(12, topics[code]) for code in truth])
+    model = fitted(sp.csr_array(X), truth, 40)[0]
+    assert balanced_accuracy_score(truth, model.transduction_) > 0.95
+    np.testing.assert_array_equal(fitted(X, truth, 40)[0].transduction_, model.transduction_)
+
+
+def test_balanced_scoring_finds_more_of_a_rare_class():
+    X, truth = make_blobs([3600, 400], centers=[[0, 0], [1.5, 0]], random_state=0)
+    (plain, accuracy), (balanced, lower) = (fitted(X, truth, 400, scoring=s) for s in ("accuracy", "balanced_accuracy"))
+    scores = [balanced_accuracy_score(truth, model.transduction_) for model in (plain, balanced)]
+    assert accuracy > lower
+    assert scores[1] > max(scores[0] + 0.05, 0.74)
+
+
+def test_a_bare_graph_and_a_set_larger_than_the_sample():
+    X, truth, centers = make_blobs(25_000, 10, centers=3, cluster_std=6, random_state=0, return_centers=True)
+    best_possible = np.mean(np.linalg.norm(X[:, None] - centers, axis=2).argmin(axis=1) == truth)
+    assert fitted(X, truth, 60)[1] > best_possible - 0.03
+    model, accuracy = fitted(sslgraph.knn_graph(X[:2000]), truth[:2000], 60, affinity="precomputed")
+    assert [member["name"] for member in model.members_] == ["harmonic", "spreading", "poisson"]
+    assert accuracy > best_possible - 0.08
+    assert len(model.suggest(5)) == 5
+
+
+def test_stacking_finds_the_most_probable_weights():
+    likelihoods = np.random.default_rng(0).beta([[3], [2]], 1, size=(2, 50))
+    prior = 1.5 * np.array([0.25, 0.75])
+    best = minimize_scalar(
+        lambda w: -np.log([w, 1 - w] @ likelihoods).sum() - prior @ np.log([w, 1 - w]), bounds=(0, 1)
+    )
+    assert stack(likelihoods, np.array([1.0, 3]), np.ones(50))[0] == pytest.approx(best.x, abs=1e-3)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_the_baseline_is_scikit_learns_logistic_regression(layout, n_classes):
+    X, truth = make_blobs(200, 5, centers=n_classes, cluster_std=6, random_state=0)
+    X /= np.sqrt(X.var(axis=0).sum())
+    expected = LogisticRegression(C=10, tol=1e-8).fit(X, truth).predict_proba(X)
+    shares = LabelsOnly(C=10, calibrate=False).fit(layout(X * 50), truth).predict_proba(layout(X * 50))
+    np.testing.assert_allclose(shares, expected, atol=0.01)
