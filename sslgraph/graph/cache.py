@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from hashlib import sha256
+from importlib.metadata import version
 from typing import Any, Protocol
 
 import numpy as np
 
-import sslgraph
 from sslgraph.core.executor import map_rows
 from sslgraph.core.features import Matrix
 from sslgraph.graph.build import Recipe
@@ -48,7 +48,7 @@ def remembered(X: Matrix, recipe: Recipe, seed: Any, build: Callable[[], Graph])
 
 def fingerprint(X: Matrix, *settings: Any) -> str:
     """Changes with any value of `X`, any of the settings, and the release."""
-    everything = sslgraph.__version__, X.shape, X.dtype, map_rows(_digest, X, _BLOCK_ROWS), settings
+    everything = version("sslgraph"), X.shape, X.dtype, map_rows(_digest, X, _BLOCK_ROWS), settings
     return sha256(repr(everything).encode()).hexdigest()[:32]
 
 

@@ -20,7 +20,7 @@ def hitting_times(graph: Adjacency, free: np.ndarray) -> np.ndarray:
 
 @silenced()
 def diffusion_map(graph: Adjacency, rng: np.random.Generator) -> np.ndarray:
-    """Coordinates in which nodes are near if walks from them end in the same places: noise, smoothed along the edges."""
+    """Noise, smoothed along the edges: coordinates in which nodes are near if walks from them end alike."""
     degrees = graph.degrees()
     excess = _STOPPING_CHANCE * np.where(degrees > 0, degrees, degrees.max() or 1)
     solver, coordinates = Solver(graph, excess), rng.normal(size=(graph.n_nodes, _COORDINATES))

@@ -34,7 +34,7 @@ def compare(config: Config, overrides: Mapping[str, Any] | None = None) -> list[
     job = load_job(config, overrides)
     paths = [job.output.folder / f"comparison.{kind}" for kind in ("json", "html")]
     check_outputs(paths, job.inputs)
-    config, results = dict(config) if isinstance(config, Mapping) else config, []
+    results: list[dict[str, Any]] = []
     with stage("compare"):
         for name in [job.model.method, *(name for name in METHODS if name != job.model.method), BASELINE]:
             method = name if name in METHODS else "harmonic"
@@ -113,8 +113,9 @@ def _table(results: list[dict[str, Any]]) -> list[list[str]]:
 
 
 def _basis(results: list[dict[str, Any]]) -> str:
-    first = results[0]
-    return f"Tested on {first['n_tested']:,} {first['tested_on']}. Always the commonest class: {first['majority_accuracy']:.1%}."
+    return "Tested on {n_tested:,} {tested_on}. Always the commonest class: {majority_accuracy:.1%}.".format(
+        **results[0]
+    )
 
 
 def _skipped(results: list[dict[str, Any]]) -> list[str]:

@@ -54,7 +54,7 @@ class Store:
         if (state := self._read(path)) is None:
             return None
         self.reused.append("graph")
-        return import_graph(state, recipe, *X.shape, X)
+        return import_graph(state, recipe, X.shape[0], X.shape[1], X)
 
     def put(self, key: str, graph: Graph) -> None:
         self._write(export_graph(graph, with_features=False), self.folder / f".graph-{key}")

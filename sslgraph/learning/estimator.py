@@ -197,7 +197,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         """The logits of each fold, from a fit in which its labels were hidden."""
         rows = with_few_unlabeled(self._given, rng)
         X, codes = self._findings.features()[rows], self._given[rows]
-        thinning = max(np.count_nonzero(~self.labeled_), 1) / max(np.count_nonzero(codes == UNLABELED), 1)
+        thinning = float((1 + np.sum(~self.labeled_)) / (1 + np.sum(codes == UNLABELED)))
         places = [np.searchsorted(rows, fold) for fold in folds]
         return [self._twin(thinning)._fit(X, hide(codes, hidden)).logits[hidden] for hidden in places]
 

@@ -1,7 +1,7 @@
 """The logits of many rows: an (n, C) array, or each row's best few where that would not fit in memory."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -36,8 +36,8 @@ class TopLogits:
         np.put_along_axis(dense, self.classes[rows], self.values[rows], axis=1)
         return dense
 
-    def take(self, rows: np.ndarray, axis: int) -> "TopLogits":
-        return TopLogits(*(part.take(rows, axis) for part in (self.classes, self.values, self.rest)), self.n_classes)
+    def take(self, rows: np.ndarray, axis: Literal[0]) -> "TopLogits":
+        return TopLogits(self.classes[rows], self.values[rows], self.rest[rows], self.n_classes)
 
     def __setitem__(self, rows: slice | np.ndarray, dense: np.ndarray) -> None:
         best = np.argpartition(-dense, self.classes.shape[1] - 1, axis=1)[:, : self.classes.shape[1]]

@@ -28,7 +28,7 @@ class LabeledKFold(BaseCrossValidator):
     random_state: Seed = 0
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        check_parameters(type(self), vars(self))
+        check_parameters(type(self), dict(vars(self)))
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
         codes = encode_labels(y, n_rows, self.unlabeled).codes
         folds = labeled_folds(_comparable(X), codes, self.n_splits, random_generator(self.random_state))

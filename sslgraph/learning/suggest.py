@@ -19,7 +19,7 @@ _DOUBT = 3
 
 
 def choose_rows(graph: Graph, labeled: np.ndarray, leads: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
-    """Up to `n` of the graph's rows, each of another node that has no label. `leads` are those of each node's best class."""
+    """Up to `n` of the graph's rows, each of another node that has no label. A node of small `leads` is in doubt."""
     seeds = np.setdiff1d(graph.node_of_row[labeled], [-1])
     free = np.setdiff1d(np.arange(graph.adjacency.n_nodes), seeds, assume_unique=True)
     if len(free) <= max(n, 1) or n == 0:

@@ -64,7 +64,7 @@ class Spreading(Equation):
         return result
 
     def comparable(self, scores: np.ndarray, tol: float, max_iter: int) -> np.ndarray:
-        """Shares of each row's total. Scores fade exponentially, and are interpolated where they sink into the error."""
+        """Shares of each row's total. Scores fade exponentially, and are interpolated where the error hides them."""
         if self._totals is None:
             whole = scores if scores.shape[1] == self._sources.shape[1] else self._solve_totals(tol, max_iter)
             self._totals = whole.sum(axis=1)
