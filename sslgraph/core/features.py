@@ -37,6 +37,11 @@ def check_features(X: Any, name: str = "X") -> Matrix:
     return X
 
 
+def check_local(X: Any, what: str) -> None:
+    if isinstance(X, Partitioned) or is_dask_array(X):
+        raise InputError(f"A Dask array can hold features, but not {what}. Pass a SciPy sparse matrix.")
+
+
 def first_value(X: Matrix, test: Callable[[np.ndarray], np.ndarray]) -> tuple[float, int, int] | None:
     """The first stored value that passes `test`, with its row and column."""
     values = X.data[:, None] if sp.issparse(X) else X

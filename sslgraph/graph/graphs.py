@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from sslgraph.core.features import Matrix
+from sslgraph.core.features import Matrix, check_local
 from sslgraph.graph.operators import check_not_negative
 from sslgraph.graph.weights import Gaussian
 from sslgraph.linalg.adjacency import Adjacency, components
@@ -115,6 +115,7 @@ def drop_unrelated(index: Index, gaussian: Gaussian, ids: np.ndarray, distances:
 
 def nearest_listed(D: Matrix, k: int, *, skip_diagonal: bool) -> tuple[np.ndarray, np.ndarray]:
     """The k least of each row's distances, all of them or those stored. Short rows end in -1 at their last distance."""
+    check_local(D, "distances")
     n_rows, n_columns = D.shape
     if isinstance(D, np.ndarray):
         D = sp.csr_array((D.ravel(), np.tile(np.arange(n_columns), n_rows), np.arange(n_rows + 1) * n_columns), D.shape)

@@ -26,10 +26,15 @@ def choose_encoders(
 ) -> tuple[list[Encoder], dict[str, dict[str, Any]]]:
     """The encoders, and what was done with each column. `labels` has None in unlabeled rows."""
     roles = {table.find(name, "features.columns"): role for name, role in roles.items()}
-    sample = _spread_rows(table.cells, _SAMPLE_ROWS)
+    spread = _spread_rows(len(table), _SAMPLE_ROWS)
+    telling = spread if labels is None else _rows_of_both_kinds(labels)
+    either = spread | telling
+    seen = Table(table.filter(either))  # in one pass, since the table may be on disk
+    sample = seen.filter(spread[either])
     verdicts = {name: guess_role(name, sample[name], table.decimal) for name in table.names if name not in roles}
     if labels is not None:
-        verdicts |= _find_leaks(table, labels, [name for name, verdict in verdicts.items() if verdict.role != "ignore"])
+        names = [name for name, verdict in verdicts.items() if verdict.role != "ignore"]
+        verdicts |= _find_leaks(seen.filter(telling[either]), labels[telling], names)
     verdicts |= {name: Verdict(role, "as configured") for name, role in roles.items()}
 
     encoders: list[Encoder] = []
@@ -58,22 +63,24 @@ def choose_encoders(
     return encoders, report
 
 
-def _spread_rows(cells: pa.Table, most: int) -> pa.Table:
-    """Runs of rows from all over the table. Runs show whether a column counts the rows."""
-    if len(cells) <= most:
-        return cells
-    starts = np.linspace(0, len(cells) - most // 128, 128).astype(int)
-    return pa.concat_tables(cells.slice(start, most // 128) for start in starts).combine_chunks()
+def _spread_rows(n_rows: int, most: int) -> np.ndarray:
+    """Marks runs of rows from all over the table. Runs show whether a column counts the rows."""
+    chosen = np.full(n_rows, n_rows <= most)
+    if n_rows > most:
+        chosen[np.linspace(0, n_rows - most // 128, 128).astype(int)[:, None] + np.arange(most // 128)] = True
+    return chosen
 
 
-def _find_leaks(table: Table, labels: np.ndarray, names: list[str]) -> dict[str, Verdict]:
+def _rows_of_both_kinds(labels: np.ndarray) -> np.ndarray:
+    labeled, chosen = np.not_equal(labels, np.array(None)), np.zeros(len(labels), dtype=bool)
+    for kind in np.flatnonzero(labeled), np.flatnonzero(~labeled):
+        chosen[kind[:: 1 + len(kind) // 1000]] = True
+    return chosen
+
+
+def _find_leaks(sample: pa.Table, labels: np.ndarray, names: list[str]) -> dict[str, Verdict]:
     labeled = np.not_equal(labels, np.array(None))
-    kinds = np.flatnonzero(labeled), np.flatnonzero(~labeled)
-    rows = np.sort(np.concatenate([kind[:: 1 + len(kind) // 1000] for kind in kinds]))
-    chosen = np.zeros(len(table), dtype=bool)
-    chosen[rows] = True
-    sample = table.cells.select(names).filter(chosen).combine_chunks()
-    leaks = {name: leak for name in names if (leak := find_leak(name, sample[name], labels[rows], labeled[rows]))}
+    leaks = {name: leak for name in names if (leak := find_leak(name, sample[name], labels, labeled))}
     for name, leak in leaks.items():
         warn(f"Column {name!r} is left out: {leak.reason}.")
     return leaks
@@ -86,7 +93,7 @@ def _fit(table: Table, name: str, role: Role, sample: pa.ChunkedArray) -> Encode
         category = Category.fit(name, table[name])
         return category if len(category.values) > 1 else None
     if role == "text":
-        return Text.fit(name, _spread_rows(table.cells.select([name]), _TEXT_ROWS)[name])
+        return Text.fit(name, table[name].filter(_spread_rows(len(table), _TEXT_ROWS)))
     if role == "vector":
         X = vectors(sample, name)
         X = X[np.isfinite(X).all(axis=1)]
@@ -96,7 +103,8 @@ def _fit(table: Table, name: str, role: Role, sample: pa.ChunkedArray) -> Encode
     day_first = table.day_first
     if role == "date" and day_first is None:
         day_first = day_comes_first(table[name])
-    for column in sample, table[name]:  # a rare value may lie outside the sample
+    for whole in False, True:  # a rare value may lie outside the sample
+        column = table[name] if whole else sample
         values = (days(column, name, day_first) if role == "date" else numbers(column, table.decimal)).to_numpy()
         values = values[np.isfinite(values)]
         if len(values) and values.min() < values.max():

@@ -1,6 +1,8 @@
 """The steps before an estimator, as scikit-learn transformers that a model file can hold."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -13,12 +15,15 @@ from sklearn.preprocessing import normalize
 from sslgraph.core.errors import InputError
 from sslgraph.core.executor import map_blocks
 from sslgraph.core.features import Matrix, check_features
+from sslgraph.core.mapped import release_pages
 from sslgraph.core.parameters import Count
+from sslgraph.core.partitioned import Partitioned, later, stack
 from sslgraph.core.state import State
-from sslgraph.io.cells import day_comes_first
+from sslgraph.io.cells import day_comes_first, holds_text
 from sslgraph.io.encoder_choice import choose_encoders
 from sslgraph.io.encoders import Encoder, Number, Text, read_numbers
 from sslgraph.io.options import Role
+from sslgraph.io.parquet import ParquetTable
 from sslgraph.io.table import Table, listing
 
 _DENSE_WIDTH = 256
@@ -44,15 +49,41 @@ class TableFeatures(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Matrix:
         """Columns are found by name, and others are ignored."""
-        table = _as_table(X)
+        return self._encode(*self._prepare(_as_table(X)))
+
+    def transform_on_workers(self, table: ParquetTable) -> Matrix:
+        """`transform`, where each row group is read by one of Dask's workers. Sparse features are made here."""
+        used, parsed = self._prepare(table)
+        first = next(used.batches())
+        if sp.issparse(like := self._encode(first, _slices(parsed, 0, len(first)))):
+            return self._encode(used, parsed)
+        groups = used.row_groups()
+        sizes = np.array([len(group) for group in groups])
+        parts = [
+            later(self._encode, [], group, _slices(parsed, start, len(group)))
+            for group, start in zip(groups, np.cumsum(sizes) - sizes, strict=True)
+        ]
+        return check_features(stack(parts, sizes, like.shape[1], like.dtype))
+
+    def _prepare(self, table: Table) -> tuple[Any, dict[str, pa.ChunkedArray]]:
+        """The columns in use, and the numbers of those that hold them as text, which only a whole column settles."""
         if missing := [encoder.name for encoder in self.encoders_ if not table.match(encoder.name)]:
             raise InputError(f"The model needs the columns {listing(missing)}. The table has {listing(table.names)}.")
+        names, schema, parsed = [table.find(encoder.name, "the model") for encoder in self.encoders_], table.schema, {}
+        for encoder, name in zip(self.encoders_, names, strict=True):
+            if isinstance(encoder, Number) and (encoder.role == "date" or holds_text(schema.field(name))):
+                parsed[name] = read_numbers(table, name, encoder.role, _date_order(table, name, encoder))
+        return table.without(set(table.names) - set(names)), parsed
+
+    def _encode(self, table: Table, parsed: dict[str, pa.ChunkedArray]) -> Matrix:
+        if isinstance(table, ParquetTable):
+            return _stacked(self._encode_batches(table, parsed), len(table))
         plain, values, blocks = [], [], []
         for encoder in self.encoders_:
             name = table.find(encoder.name, "the model")
             if isinstance(encoder, Number):
                 plain.append(encoder)
-                values.append(read_numbers(table, name, encoder.role, _date_order(table, name, encoder)))
+                values.append(parsed[name] if name in parsed else read_numbers(table, name, "number", None))
             else:
                 blocks.append(encoder.encode(table, name, self.counts))
         if self.counts:
@@ -60,6 +91,15 @@ class TableFeatures(TransformerMixin, BaseEstimator):
         elif plain:
             blocks.insert(0, _standardized(plain, values))
         return _joined(blocks, sparse=self.has_text)
+
+    def _encode_batches(self, table: ParquetTable, parsed: dict[str, pa.ChunkedArray]) -> Iterator[Matrix]:
+        start = 0
+        for batch in table.batches():
+            try:
+                yield self._encode(batch, _slices(parsed, start, len(batch)))
+            except InputError as error:
+                raise InputError(f"Counting from row {start:,}: {error}") from None
+            start += len(batch)
 
     def export_state(self) -> dict[str, Any]:
         return {"counts": self.counts, "encoders": [encoder.model_dump() for encoder in self.encoders_]}
@@ -96,10 +136,19 @@ class Projection(TransformerMixin, BaseEstimator):
         X = check_features(X)
         if X.shape[1] != self.n_features_in_:
             raise InputError(f"The data has {X.shape[1]:,} features, but the model expects {self.n_features_in_:,}.")
+        if isinstance(X, Partitioned):
+            return check_features(
+                X.transformed(self._project, X.shape[1] if self.axes_ is None else self.axes_.shape[1])
+            )
+        projected = self._project(X)
+        release_pages(X)
+        return projected
+
+    def _project(self, X: Matrix) -> Matrix:
         if self.axes_ is not None:
             X = X @ self.axes_
             X -= self.offset_
-        return normalize(X) if self.unit_rows else X
+        return normalize(X, copy=self.axes_ is None) if self.unit_rows else X
 
     def export_state(self) -> dict[str, Any]:
         return {
@@ -130,6 +179,22 @@ def _as_table(X: Any) -> Table:
         )
     except (pa.ArrowException, ValueError) as error:
         raise InputError(f"Each column needs its own name and one type of value: {error}") from None
+
+
+def _slices(columns: dict[str, pa.ChunkedArray], start: int, size: int) -> dict[str, pa.ChunkedArray]:
+    """Copies, since a pickled view would take its whole column along."""
+    return {name: column.slice(start, size).take(np.arange(size)) for name, column in columns.items()}
+
+
+def _stacked(blocks: Iterator[Matrix], n_rows: int) -> Matrix:
+    first = next(blocks)
+    if sp.issparse(first):
+        return sp.vstack([first, *blocks], format="csr")
+    X, start = np.empty((n_rows, first.shape[1]), first.dtype), 0
+    for block in chain([first], blocks):
+        X[start : start + len(block)] = block
+        start += len(block)
+    return X
 
 
 def _date_order(table: Table, name: str, encoder: Number) -> bool | None:

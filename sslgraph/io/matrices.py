@@ -10,6 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from sslgraph.core.errors import InputError, warn
+from sslgraph.core.features import float_type
+from sslgraph.core.partitioned import later, part_rows, stack
 from sslgraph.io.source import read_utf8, reading
 from sslgraph.io.table import listing
 
@@ -35,6 +37,23 @@ def read_npy(path: Path) -> np.ndarray:
                     "it holds pickled objects, which are unsafe to load. Save numbers or strings."
                 ) from None
             raise
+
+
+def read_npy_on_workers(path: Path) -> Any:
+    """A Dask array whose parts the workers read from `path` themselves."""
+    X = read_npy(path)
+    if X.ndim != 2 or X.size == 0:
+        return X  # for the usual check to refuse
+    step = part_rows(X.shape, float_type(X.dtype))
+    starts = range(0, len(X), step)
+    parts = [later(_npy_rows, [], path, start, start + step) for start in starts]
+    return stack(parts, (min(step, len(X) - start) for start in starts), X.shape[1], X.dtype)
+
+
+def _npy_rows(path: Path, start: int, stop: int) -> np.ndarray:
+    if not path.exists():
+        raise InputError(f"A worker cannot find {path}. Every worker needs the file under this path.")
+    return np.array(read_npy(path)[start:stop], order="C")
 
 
 def read_npz(path: Path) -> tuple[Any, np.ndarray | None]:

@@ -7,13 +7,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import pyarrow.parquet
 from python_calamine import CalamineWorkbook
 
 from sslgraph.core.errors import InputError
 from sslgraph.io.delimited import read_delimited
 from sslgraph.io.layout import TOP_ROWS, Row, find_layout, finish, gather
 from sslgraph.io.options import FileOptions, Format
+from sslgraph.io.parquet import read_parquet
 from sslgraph.io.source import format_by_name, open_bytes, plain_suffix, reading
 from sslgraph.io.table import Table, listing, name_key
 
@@ -47,12 +47,7 @@ def read_table(
 
 
 def _read_parquet(path: Path, options: FileOptions) -> Table:
-    cells = (
-        pyarrow.parquet.read_table(path) if path.is_dir() else pyarrow.parquet.ParquetFile(path, memory_map=True).read()
-    )
-    if not cells:
-        raise InputError("it has no rows.")
-    table = Table.from_arrow(cells)
+    table = read_parquet(path)
     table.decimal, table.day_first = options.decimal or ".", options.day_first
     return table
 

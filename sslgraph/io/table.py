@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from sslgraph.core.errors import InputError
@@ -45,6 +46,16 @@ class Table:
     @cached_property
     def _by_spelling(self) -> dict[str, str]:
         return {name_key(name): name for name in reversed(self.names)} | {name: name for name in self.names}
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self.cells.schema
+
+    def select(self, names: list[str]) -> pa.Table:
+        return self.cells.select(names)
+
+    def filter(self, chosen: np.ndarray) -> pa.Table:
+        return self.cells if chosen.all() else self.cells.filter(chosen).combine_chunks()
 
     def without(self, names: Collection[str | None]) -> "Table":
         return replace(self, cells=self.cells.select([name for name in self.names if name not in names]))

@@ -6,10 +6,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from sslgraph.core.errors import InputError
-from sslgraph.core.features import check_features
+from sslgraph.core.features import check_features, check_local
 
 
 def check_square(A: Any, name: str) -> sp.csr_array:
+    check_local(A, f"the graph {name}")
     A = check_features(A, name)
     if A.shape[0] != A.shape[1]:
         raise InputError(f"{name} must be square, with a row and a column for each node, but has shape {A.shape}.")

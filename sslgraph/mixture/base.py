@@ -19,8 +19,8 @@ from sslgraph.core.parameters import Count, check_parameters, random_generator
 from sslgraph.core.progress import advance, stage
 from sslgraph.core.state import State
 from sslgraph.learning.estimator import Transduction
-from sslgraph.learning.loop import SemiSupervisedClassifier
 from sslgraph.learning.labels import UNLABELED, encode_labels, match_labels
+from sslgraph.learning.loop import SemiSupervisedClassifier
 from sslgraph.learning.prior import ClassPrior, check_prior
 from sslgraph.mixture.candidates import weight_grid
 from sslgraph.mixture.em import Fit, Schedule, absorb, run_em
@@ -90,8 +90,8 @@ class MixtureClassifier(SemiSupervisedClassifier):
         """log p(x) of each row."""
         check_is_fitted(self)
         with threads(self.n_jobs):
-            X = self._check_features(X, reset=False)
-            return self._map(lambda block: logsumexp(self._mixture.log_joint(block), axis=1), X, np.empty(X.shape[0]))
+            X, mixture = self._check_features(X, reset=False), self._mixture
+            return self._map(lambda block: logsumexp(mixture.log_joint(block), axis=1), X, np.empty(X.shape[0]))
 
     @property
     def weights_(self) -> np.ndarray:

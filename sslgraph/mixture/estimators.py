@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sslgraph.core.errors import InputError
-from sslgraph.core.features import Matrix
+from sslgraph.core.features import Matrix, first_value
 from sslgraph.core.parameters import Count, Positive, check_parameters
 from sslgraph.core.state import State
 from sslgraph.learning.labels import UNLABELED
@@ -147,10 +147,10 @@ class SemiSupervisedNB(MixtureClassifier):
 
     def _check_features(self, X: Any, *, reset: bool) -> Matrix:
         X = super()._check_features(X, reset=reset)
-        if (X if isinstance(X, np.ndarray) else X.data).min(initial=0) < 0:
-            row, column = np.unravel_index(X.argmin(), X.shape)
+        if found := first_value(X, lambda values: values < 0):
+            value, row, column = found
             raise InputError(
-                f"Negative values in data are no counts: X holds {X[row, column]} at row {row}, column {column}. "
+                f"Negative values in data are no counts: X holds {value} at row {row}, column {column}. "
                 "Use SemiSupervisedGMM for such features."
             )
         return X

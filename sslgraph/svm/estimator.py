@@ -14,10 +14,11 @@ from sslgraph.core.parameters import Count, Positive
 from sslgraph.core.progress import stage
 from sslgraph.core.state import State
 from sslgraph.learning.estimator import Transduction
-from sslgraph.learning.loop import SemiSupervisedClassifier
 from sslgraph.learning.labels import UNLABELED
+from sslgraph.learning.loop import SemiSupervisedClassifier
 from sslgraph.learning.prior import ClassPrior, check_prior
-from sslgraph.linalg.products import MAX_COLUMNS, FeatureProducts, padded_width
+from sslgraph.linalg.product_views import products_of
+from sslgraph.linalg.products import MAX_COLUMNS, padded_width
 from sslgraph.svm.search import Settings, Solution, class_scores, solve
 from sslgraph.svm.spread import even_out, measure_spread
 
@@ -86,15 +87,15 @@ class TransductiveSVM(SemiSupervisedClassifier):
     def _fit(self, X: Matrix, codes: np.ndarray) -> Transduction:
         prior = check_prior(self.class_prior, self.classes_)
         with stage("tsvm"):
-            spread, factors = measure_spread(X), np.ones(X.shape[1])
+            products, spread, factors = products_of(X), measure_spread(X), np.ones(X.shape[1])
             if self.C_labeled == self.C_unlabeled == "auto":
-                X, spread, factors = even_out(X, spread)
+                products, spread, factors = even_out(products, spread)
             else:  # the objective as it is written, over every row
                 spread = replace(spread, near=np.ones(len(codes), bool))
             self._set_costs(float(spread.variances.sum()), int(np.count_nonzero(codes == UNLABELED)), len(codes))
             squared = self.loss == "squared_hinge"
             settings = Settings(self.C_labeled_, self.C_unlabeled_, squared, prior, self.tol, self.max_iter)
-            solution = solve(FeatureProducts(X), spread, codes, len(self.classes_), settings)
+            solution = solve(products, spread, codes, len(self.classes_), settings)
         self.coef_, self.intercept_ = np.ascontiguousarray(solution.weights.T * factors), solution.intercepts
         self.cost_history_, self.objective_history_ = np.array(solution.history).T.copy()
         self.class_bounds_, self.n_iter_, self.converged_ = solution.bounds, len(solution.history), solution.converged
@@ -115,7 +116,7 @@ class TransductiveSVM(SemiSupervisedClassifier):
         self.C_unlabeled_ = share * self.C_labeled_ if self.C_unlabeled == "auto" else float(self.C_unlabeled)
 
     def _predict(self, X: Matrix) -> Transduction:
-        products, outputs = FeatureProducts(X), np.empty((X.shape[0], len(self.coef_)))
+        products, outputs = products_of(X), np.empty((X.shape[0], len(self.coef_)))
         for start in range(0, len(self.coef_), MAX_COLUMNS):
             group = slice(start, start + MAX_COLUMNS)
             n_columns = len(self.coef_[group])

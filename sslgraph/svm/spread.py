@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from sslgraph.core.errors import InputError
 from sslgraph.core.executor import map_rows
 from sslgraph.core.features import Matrix
-from sslgraph.linalg.product_views import products_of
+from sslgraph.linalg.product_views import Products, ScaledProducts, products_of
 
 _FAR = 10.0  # times the distance from the mean within which nine rows in ten lie
 _OTHER_UNITS = 20.0  # times the median column's range
@@ -47,7 +47,7 @@ def measure_spread(X: Matrix) -> Spread:
     return Spread(mean, (ranges > 0) * np.sum(by_column, axis=0) / len(rows), ranges, near)
 
 
-def even_out(X: Matrix, spread: Spread) -> tuple[Matrix, Spread, np.ndarray]:
+def even_out(products: Products, spread: Spread) -> tuple[Products, Spread, np.ndarray]:
     """The features, their spread and each column's factor, once columns in very different units are made comparable.
 
     One cost for all weights would otherwise leave no say to the columns with small units.
@@ -55,11 +55,10 @@ def even_out(X: Matrix, spread: Spread) -> tuple[Matrix, Spread, np.ndarray]:
     ranges = spread.ranges[spread.ranges > 0]
     usual = np.quantile(ranges, 0.5, method="lower") if len(ranges) else 0
     if spread.ranges.max() <= _OTHER_UNITS * usual:
-        return X, spread, np.ones(X.shape[1])
+        return products, spread, np.ones(products.n_features)
     factors = usual / np.maximum(spread.ranges, usual)
     changes = {"mean": spread.mean * factors, "variances": spread.variances * np.square(factors)}
-    scaled = X * factors if isinstance(X, np.ndarray) else X @ sp.diags_array(factors)
-    return scaled, replace(spread, ranges=spread.ranges * factors, **changes), factors
+    return ScaledProducts(products, factors), replace(spread, ranges=spread.ranges * factors, **changes), factors
 
 
 def _summarize(X: Matrix, near: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, ...]:
