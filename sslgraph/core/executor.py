@@ -16,10 +16,12 @@ from typing import Any, TypeVar
 
 from joblib import cpu_count
 
+from sslgraph.core.mapped import release_pages
 from sslgraph.core.partitioned import Partitioned, compute, later
 
 Result = TypeVar("Result")
 
+_HUGE_VALUES = 1 << 27
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _cores = cache(cpu_count)
 
@@ -82,9 +84,12 @@ def map_rows(task: Callable[..., Result], X: Any, block_rows: int, *args: Any, a
             for part, (start, stop) in zip(X.parts, pairwise(X.starts), strict=True)
         )
         return [result for results in compute(tasks) for result in results]
-    return map_blocks(
+    results = map_blocks(
         lambda start, stop: task(*(values[start:stop] for values in (X, *along)), *args), X.shape[0], block_rows
     )
+    if X.size > _HUGE_VALUES:  # for less, mapping the pages again would cost more than their room is worth
+        release_pages(X)
+    return results
 
 
 def _map_part(part: Any, task: Callable[..., Result], block_rows: int, args: Any, along: Any) -> list[Result]:

@@ -11,6 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sslgraph.core.features import Matrix, check_local
+from sslgraph.core.mapped import release_pages
 from sslgraph.graph.operators import check_not_negative
 from sslgraph.graph.weights import Gaussian
 from sslgraph.linalg.adjacency import Adjacency, components
@@ -96,7 +97,9 @@ class FeatureGraph(DistanceGraph):
         return self._weigh(ids, distances)
 
     def nearest(self, queries: np.ndarray, targets: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
-        return nearest_nodes(self.index, queries, targets, rng)
+        nearest = nearest_nodes(self.index, queries, targets, rng)
+        release_pages(self.index.points.X)
+        return nearest
 
     def describe(self) -> dict[str, Any]:
         search = {

@@ -17,7 +17,7 @@ from sslgraph.io.edges import read_edges
 from sslgraph.io.examples import make_example
 from sslgraph.io.ids import find_id_column, id_keys
 from sslgraph.io.labels import LabelTable, align, label_text, read_labels, settle_marker, settle_spellings
-from sslgraph.io.matrices import read_matrix_market, read_npy, read_npz, read_svmlight
+from sslgraph.io.matrices import read_matrix_market, read_npy, read_npy_on_workers, read_npz, read_svmlight
 from sslgraph.io.options import DataOptions, FileOptions, LabelFile
 from sslgraph.io.readers import TABLES, find_format, read_table
 from sslgraph.io.source import reading
@@ -66,8 +66,9 @@ def read_rows(
     verbatim: bool = False,
     first_index: int | None = None,
     n_features: int | None = None,
+    on_dask: bool = False,
 ) -> Rows:
-    """The last two arguments line an svmlight file up with a model's."""
+    """`first_index` and `n_features` line an svmlight file up with a model's."""
     kind = find_format(path, options)
     if kind in TABLES:
         table = read_table(path, options, wanted, verbatim=verbatim)
@@ -81,8 +82,10 @@ def read_rows(
         X, labels, details = parsed.X, parsed.labels, {"first_index": parsed.first_index}
     elif kind == "npz":
         X, labels = read_npz(path)
+    elif kind == "npy":
+        X = read_npy_on_workers(path) if on_dask else read_npy(path)
     else:
-        X = read_npy(path) if kind == "npy" else read_matrix_market(path, options.encoding)
+        X = read_matrix_market(path, options.encoding)
     with reading(path):
         is_graph = kind == "mtx" and X.shape[0] == X.shape[1] and n_features is None
         return Rows(
@@ -91,7 +94,7 @@ def read_rows(
 
 
 def load_dataset(
-    options: DataOptions, unlabeled: Any = "auto", seed: int | None = 0, verbatim: bool = False
+    options: DataOptions, unlabeled: Any = "auto", seed: int | None = 0, verbatim: bool = False, on_dask: bool = False
 ) -> Dataset:
     """With `verbatim`, every cell of a table keeps its spelling."""
     references = {
@@ -101,7 +104,7 @@ def load_dataset(
         X, classes = make_example(options.example, options.rows)
         rows = Rows(X, "example", labels=label_text(classes))
     else:
-        rows = read_rows(options.path, options, references.values(), verbatim=verbatim)
+        rows = read_rows(options.path, options, references.values(), verbatim=verbatim, on_dask=on_dask)
     features, truth = rows.content, None
     if isinstance(rows.content, Table):
         features, truth = _split_table(rows, references)
@@ -148,7 +151,7 @@ def _split_table(rows: Rows, references: dict[str, str]) -> tuple[Table, pa.Arra
     if len(set(names.values())) < len(names):
         raise InputError(f"{' and '.join(names)} must name different columns.")
     if id_name := names.get("id_column") or find_id_column(table, list(names.values())):
-        rows.ids = table.cells.select([id_name])
+        rows.ids = table.select([id_name])
     if "label_column" in names:
         rows.labels = label_text(table[names["label_column"]])
     truth = label_text(table[names["truth_column"]]) if "truth_column" in names else None

@@ -19,6 +19,7 @@ from sslgraph.io.cells import holds_text
 
 SOURCES = ("given", "inferred", "unreached")
 _BATCH_CELLS = 1 << 18
+_BATCHES_AT_ONCE = 16
 
 
 def prediction_columns(
@@ -69,18 +70,21 @@ def write_predictions(table: pa.Table, path: Path, kind: Literal["csv", "parquet
     quoted = any(pc.any(pc.match_substring_regex(column, '[",\r\n]')).as_py() for column in texts)
     options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="needed" if quoted else "none")
 
-    def render(start: int, stop: int) -> bytes:
+    def render(rows: pa.Table, start: int, stop: int) -> bytes:
         sink = io.BytesIO()
-        pyarrow.csv.write_csv(table.slice(start, stop - start), sink, options)
+        pyarrow.csv.write_csv(rows.slice(start, stop - start), sink, options)
         return sink.getvalue()
 
-    header = io.StringIO()
+    header, step = io.StringIO(), 1 + _BATCH_CELLS // len(names)
     csv.writer(header, lineterminator="\n").writerow(names)
-    parts = [header.getvalue().encode(), *map_blocks(render, len(table), 1 + _BATCH_CELLS // len(names))]
+    plain = header.getvalue().isascii() and all(pc.all(pc.string_is_ascii(text), min_count=0).as_py() for text in texts)
     with path.open("wb") as file:
-        if not all(part.isascii() for part in parts):
+        if not plain:
             file.write(codecs.BOM_UTF8)  # without it, Excel takes the file for its local code page
-        file.writelines(parts)
+        file.write(header.getvalue().encode())
+        for first in range(0, len(table), step * _BATCHES_AT_ONCE):  # so that the whole text is never in memory
+            rows = table.slice(first, step * _BATCHES_AT_ONCE)
+            file.writelines(map_blocks(render, len(rows), step, rows))
 
 
 def rounded(shares: np.ndarray) -> pa.Array:

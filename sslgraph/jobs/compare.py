@@ -14,11 +14,12 @@ from sslgraph.core.errors import InputError
 from sslgraph.core.progress import advance, stage
 from sslgraph.io.atomic import check_outputs, replacing
 from sslgraph.io.methods import METHODS
+from sslgraph.jobs.compute import cluster
 from sslgraph.jobs.config import Config, load_job
 from sslgraph.jobs.journal import peak_megabytes
 from sslgraph.jobs.report import render
 from sslgraph.jobs.runner import make_estimator, prepare
-from sslgraph.jobs.schema import model_section
+from sslgraph.jobs.schema import Job, model_section
 from sslgraph.jobs.scoring import BASELINE_C, is_bare_graph
 from sslgraph.learning.assessment import accuracies, wilson_interval
 from sslgraph.learning.folds import sample_of
@@ -68,6 +69,11 @@ def as_lines(results: list[dict[str, Any]]) -> list[str]:
 def _measure(config: Config, overrides: dict[str, Any], name: str) -> dict[str, Any]:
     warnings.simplefilter("ignore")
     job = load_job(config, overrides)
+    with cluster(job.compute):
+        return _measure_job(job, name)
+
+
+def _measure_job(job: Job, name: str) -> dict[str, Any]:
     data, steps, X = prepare(job)
     estimator = make_estimator(job, data, steps)
     if name == BASELINE:

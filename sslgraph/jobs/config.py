@@ -13,6 +13,7 @@ from sslgraph.core.errors import InputError
 from sslgraph.io.methods import DEFAULT_METHOD, METHODS
 from sslgraph.io.options import DataOptions, FeatureOptions, FileOptions, LabelFile
 from sslgraph.io.source import read_utf8, reading
+from sslgraph.jobs.compute import ComputeOptions
 from sslgraph.jobs.schema import Job, OutputOptions, job_class, model_section
 from sslgraph.jobs.yaml_text import MAX_BYTES, KeyPath, parse_yaml
 
@@ -35,7 +36,7 @@ def load_job(config: Config, overrides: Mapping[str, Any] | None = None) -> Job:
                 )
             document = parse_yaml(bytes(read_utf8(path)[0]).decode("utf-8-sig").replace("\xa0", " "))
             if not isinstance(document.value, dict):
-                raise InputError("a config is a mapping with the keys data, features, model and output.")
+                raise InputError("a config is a mapping with the keys data, features, model, output and compute.")
         values, folder = document.value, path.parent
         places = {key: f"{path.name}, line {line}: " for key, line in document.lines.items()}
     for dotted, value in (overrides or {}).items():
@@ -94,6 +95,7 @@ def _explain(error: ValidationError, values: Any, places: dict[KeyPath, str], me
             ("features",): FeatureOptions,
             ("model",): model_section(method),
             ("output",): OutputOptions,
+            ("compute",): ComputeOptions,
         }
         owner = f" of the method {method}" if key[0] == "model" else ""
         homes = [".".join((*home, key[-1])) for home, section in sections.items() if key[-1] in section.model_fields]

@@ -79,7 +79,7 @@ def _read_for(
             table = rows.content = replace(table, cells=table.cells.rename_columns(origin.numbered_columns))
         name = table.find(id_column, "id_column") if id_column else table.match(origin.id_column or "")
         if name := name or find_id_column(table, []):
-            rows.ids = table.cells.select([name])
+            rows.ids = table.select([name])
     return rows
 
 

@@ -23,6 +23,7 @@ def with_reference(page: str) -> str:
         _table("Reading a file, in `data`, `data.labels` or `data.truth`", reading, {}),
         _table("`features`", keys["FeatureOptions"], {}),
         _table("`output`", keys["OutputOptions"], {}),
+        _table("`compute`", keys["ComputeOptions"], {}),
     ]
     models = {name: keys[method.class_name] for name, method in METHODS.items()}
     groups: dict[str, dict[str, Any]] = {}

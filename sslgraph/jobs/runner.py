@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sslgraph.core.errors import InputError
 from sslgraph.core.executor import threads
@@ -18,10 +19,13 @@ from sslgraph.io.dataset import Dataset, load_dataset
 from sslgraph.io.features import Projection, TableFeatures
 from sslgraph.io.methods import METHODS
 from sslgraph.io.model_file import Origin, assemble, write_model
+from sslgraph.io.parquet import ParquetTable
 from sslgraph.io.predictions import prediction_columns, rounded, with_rows, write_predictions
 from sslgraph.io.table import Table
+from sslgraph.jobs.compute import cluster, on_workers
 from sslgraph.jobs.config import Config, load_job
 from sslgraph.jobs.journal import Journal, keeping_journal
+from sslgraph.jobs.memory import check_files, check_fit
 from sslgraph.jobs.report import render_report
 from sslgraph.jobs.review import Review, review_fit, write_suggestions
 from sslgraph.jobs.schema import Job
@@ -49,8 +53,10 @@ def run(config: Config, overrides: Mapping[str, Any] | None = None) -> dict[str,
         output_paths(job).values(),
         job.inputs if isinstance(config, Mapping) else [*job.inputs, Path(os.fspath(config))],
     )
-    with keeping_journal() as journal, threads(job.model.n_jobs):
+    check_files(job)
+    with cluster(job.compute), keeping_journal() as journal, threads(job.model.n_jobs):
         data, steps, X = prepare(job)
+        estimate = {"estimated_memory_mb": check_fit(job, X, len(pd.factorize(data.y)[1]))}
         store = Store(job.output.folder, job.output.reuse)
         with journal.rest_as("fit"):
             estimator = store.fit(make_estimator(job, data, steps), X, data.y)
@@ -58,7 +64,7 @@ def run(config: Config, overrides: Mapping[str, Any] | None = None) -> dict[str,
             review = review_fit(estimator, data, job.output.suggestions)
         with stage("score"):
             scores = score(estimator, X, data.y, data.truth)
-        summary = summarize(job, data, steps, estimator, scores) | review.entries | {"reused": store.reused}
+        summary = summarize(job, data, steps, estimator, scores) | review.entries | {"reused": store.reused} | estimate
         summary = write_results(job, Fitted(data, steps, X, estimator, review), summary, journal)
         store.tidy()
         return summary
@@ -67,7 +73,9 @@ def run(config: Config, overrides: Mapping[str, Any] | None = None) -> dict[str,
 def prepare(job: Job) -> tuple[Dataset, list[Any], Matrix]:
     """The data, the fitted feature steps, and the features."""
     with stage("read"):
-        data = load_dataset(job.data, job.model.unlabeled, job.model.random_state, job.output.input_columns)
+        data = load_dataset(
+            job.data, job.model.unlabeled, job.model.random_state, job.output.input_columns, job.compute.on_dask
+        )
         check_truth(data)
     with stage("features"):
         return data, *make_features(job, data)
@@ -91,7 +99,8 @@ def make_features(job: Job, data: Dataset) -> tuple[list[Any], Matrix]:
     X, n_axes = data.features, options.reduce
     if isinstance(X, Table):
         steps.append(TableFeatures(columns=options.columns, scale=options.scale, counts=method.takes_counts))
-        X = steps[0].fit_transform(X, data.y)
+        in_parts = job.compute.on_dask and isinstance(X, ParquetTable)
+        X = steps[0].fit(X, data.y).transform_on_workers(X) if in_parts else steps[0].fit_transform(X, data.y)
         n_axes = n_axes or (method.text_axes if steps[0].has_text else None)
     elif options.columns:
         raise InputError(f"features.columns is for tables, but the data is {data.rows.format}.")
@@ -102,7 +111,7 @@ def make_features(job: Job, data: Dataset) -> tuple[list[Any], Matrix]:
             raise InputError("features.reduce and features.normalize are for features, but the data is a graph.")
         steps.append(Projection(n_axes=n_axes, unit_rows=options.normalize, random_state=job.model.random_state))
         X = steps[-1].fit_transform(X)
-    return steps, X
+    return steps, on_workers(X) if job.compute.on_dask else X
 
 
 def make_estimator(job: Job, data: Dataset, steps: list[Any]) -> Any:

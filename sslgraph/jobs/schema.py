@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, TypeAdapter, create_model, model_va
 from sslgraph.core.parameters import Share
 from sslgraph.io.methods import DEFAULT_METHOD, METHODS
 from sslgraph.io.options import DataOptions, FeatureOptions, File, Section
+from sslgraph.jobs.compute import ComputeOptions
 
 
 class OutputOptions(Section):
@@ -46,6 +47,7 @@ class Job(Section):
     output: Annotated[OutputOptions, BeforeValidator(_folder_alone, json_schema_input_type=OutputOptions | str)] = (
         Field(default_factory=OutputOptions)
     )
+    compute: ComputeOptions = Field(default_factory=ComputeOptions)
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
