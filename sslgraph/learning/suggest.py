@@ -8,14 +8,14 @@ measured in a diffusion map, which follows the data's shape.
 import numpy as np
 
 from sslgraph.graph.diffusion import diffusion_map
-from sslgraph.graph.graphs import Graph
+from sslgraph.graph.graphs import FeatureGraph, Graph
 from sslgraph.learning.novelty import index_of, nearest_in
 
 _NEIGHBORS = 100
 _POOL_ROWS = 2000
 _POOL_ROWS_A_PICK = 4
-_TYPICALITY = 1
-_DOUBT = 3
+_DOUBT = 2
+_FARTHEST = 4.0
 
 
 def choose_rows(graph: Graph, labeled: np.ndarray, leads: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
@@ -25,13 +25,25 @@ def choose_rows(graph: Graph, labeled: np.ndarray, leads: np.ndarray, n: int, rn
     if len(free) <= max(n, 1) or n == 0:
         return graph.first_rows[free[:n]]
     degrees = graph.adjacency.degrees()[free]
-    chances = (1e-3 + np.minimum(degrees / (np.quantile(degrees, 0.99) or 1), 1)) ** _TYPICALITY
+    chances = 1e-3 + np.minimum(degrees / (np.quantile(degrees, 0.99) or 1), 1)  # typical rows are well linked
     size = min(len(free), max(_POOL_ROWS, _POOL_ROWS_A_PICK * n))
     pool = rng.choice(free, size, replace=False, p=chances / chances.sum())
-    coordinates = diffusion_map(graph.adjacency, rng)
-    distances = np.minimum(nearest_in(index_of(coordinates[seeds], "euclidean"), coordinates[pool])[1], 2)
+    coordinates = _coordinates(graph, np.concatenate([pool, seeds]), rng)
+    labels = index_of(coordinates[size:], "euclidean") if len(seeds) else None
+    distances = np.minimum(nearest_in(labels, coordinates[:size])[1], _FARTHEST)
     need = (1 - np.searchsorted(np.sort(leads[pool]), leads[pool]) / size) ** _DOUBT
-    return graph.first_rows[pool[_cover(coordinates[pool], need, distances, n)]]
+    return graph.first_rows[pool[_cover(coordinates[:size], need, distances, n)]]
+
+
+def _coordinates(graph: Graph, nodes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Walks do not get far in few dimensions, and never leave a component, so dense features have a say too."""
+    walks = diffusion_map(graph.adjacency, rng)[nodes]
+    if not isinstance(graph, FeatureGraph) or graph.index.points.is_sparse:
+        return walks
+    features = graph.index.points.scaled(graph.index.rows[nodes]).astype(np.float64)
+    features -= np.median(features, axis=0)
+    typical = np.median(np.linalg.norm(features, axis=1)) or 1
+    return np.hstack([walks, (features / typical).clip(-1e6, 1e6)], dtype=np.float32)
 
 
 def _cover(pool: np.ndarray, need: np.ndarray, distances: np.ndarray, n: int) -> np.ndarray:
