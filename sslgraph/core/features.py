@@ -42,15 +42,15 @@ def check_local(X: Any, what: str) -> None:
         raise InputError(f"A Dask array can hold features, but not {what}. Pass a SciPy sparse matrix.")
 
 
-def first_value(X: Matrix, test: Callable[[np.ndarray], np.ndarray]) -> tuple[float, int, int] | None:
-    """The first stored value that passes `test`, with its row and column."""
-    values = X.data[:, None] if sp.issparse(X) else X
-    skipped = 0
+def first_value(X: Any, test: Callable[[np.ndarray], np.ndarray]) -> tuple[float, int, int] | None:
+    """The first stored value of a `Matrix` that passes `test`, with its row and column."""
+    values, skipped = X.data[:, None] if sp.issparse(X) else X, 0
     for size, place, value in map_rows(_first_in_block, values, max(1, _BLOCK_VALUES // values.shape[1]), test):
-        if value is not None and sp.issparse(X):
-            return value, int(np.searchsorted(X.indptr, skipped + place, side="right")) - 1, X.indices[skipped + place]
         if value is not None:
-            return value, *divmod(skipped + place, X.shape[1])
+            row, column = divmod(skipped + place, values.shape[1])
+            if sp.issparse(X):
+                row, column = int(np.searchsorted(X.indptr, row, side="right")) - 1, X.indices[row]
+            return value, row, column
         skipped += size
     return None
 

@@ -200,7 +200,7 @@ def _for_kernels(value: Any) -> Any:
     """An array that came from another worker may start at any byte, and a user's chunk may have any order."""
     if isinstance(value, tuple):
         return tuple(map(_for_kernels, value))
-    return np.require(value, requirements="CAE")
+    return np.require(value, requirements=["C", "A", "E"])
 
 
 def _take(part: np.ndarray, rows: np.ndarray) -> np.ndarray:

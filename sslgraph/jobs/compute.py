@@ -17,6 +17,7 @@ from sslgraph.io.options import Section
 
 _LOOPBACK = "127.0.0.1"
 _LEAST_BYTES = 10**8
+_LEAST_WORKER_BYTES = 6 * 10**8
 
 
 def size_in_bytes(size: str) -> int:
@@ -32,6 +33,12 @@ def _known_size(size: str) -> str:
     raise ValueError("expected a size such as 8GB, of at least 100MB")
 
 
+def _enough_for_a_worker(size: str) -> str:
+    if size_in_bytes(size) < _LEAST_WORKER_BYTES:
+        raise ValueError("expected at least 600MB, since a worker's libraries alone take half of that")
+    return size
+
+
 Size = Annotated[str, BeforeValidator(str), AfterValidator(_known_size)]
 
 
@@ -44,7 +51,7 @@ class ComputeOptions(Section):
     """A running Dask scheduler to join, such as `tcp://scheduler:8786`. It implies `dask`."""
     workers: Count | None = None
     """One-thread workers to start. One for each core by default."""
-    worker_memory: Size | None = None
+    worker_memory: Annotated[Size, AfterValidator(_enough_for_a_worker)] | None = None
     """The limit of each worker that is started, such as `4GB`. By default they share the machine's evenly."""
     memory: Size | None = None
     """What this process may use, such as `16GB`. A job that needs more stops at once. By default, what is free."""
@@ -102,16 +109,23 @@ def on_workers(X: Matrix) -> Matrix:
     return X
 
 
-def _local_cluster(options: ComputeOptions) -> Any:
+@contextmanager
+def _local_cluster(options: ComputeOptions) -> Iterator[Any]:
     """Whoever reaches a scheduler or a worker can run code on it, so nothing listens beyond loopback."""
+    import dask
     from distributed import LocalCluster
 
-    return LocalCluster(
-        n_workers=options.workers or cpu_count(),
-        threads_per_worker=1,  # numpy's small steps between kernels hold the interpreter's lock
-        memory_limit=size_in_bytes(options.worker_memory) if options.worker_memory else "auto",
-        host=_LOOPBACK,
-        dashboard_address=f"{_LOOPBACK}:0",
-        worker_dashboard_address=f"{_LOOPBACK}:0",
-        silence_logs=logging.ERROR,
-    )
+    # A worker's libraries take hundreds of MB, so it spills early. One that paused might never go on.
+    with (
+        dask.config.set({"distributed.worker.memory.target": 0.35, "distributed.worker.memory.pause": False}),
+        LocalCluster(
+            n_workers=options.workers or cpu_count(),
+            threads_per_worker=1,  # numpy's small steps between kernels hold the interpreter's lock
+            memory_limit=size_in_bytes(options.worker_memory) if options.worker_memory else "auto",
+            host=_LOOPBACK,
+            dashboard_address=f"{_LOOPBACK}:0",
+            worker_dashboard_address=f"{_LOOPBACK}:0",
+            silence_logs=logging.ERROR,
+        ) as started,
+    ):
+        yield started

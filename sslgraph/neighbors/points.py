@@ -7,7 +7,7 @@ scale each row as they read it, and the features are never copied.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -56,6 +56,10 @@ class Points:
     def is_partitioned(self) -> bool:
         return isinstance(self.X, Partitioned)
 
+    @property
+    def parts(self) -> Partitioned:
+        return cast(Partitioned, self.X)
+
     @cached_property
     def arrays(self) -> tuple[np.ndarray, ...]:
         """The form that kernels take: `(X, scale)` or `(indptr, indices, data, scale)`."""
@@ -87,13 +91,15 @@ class Points:
 
     def arranged(self, rows: np.ndarray) -> "Points":
         """For work on `rows` alone, run by run. On Dask the runs are first brought together."""
-        return replace(self, X=Arranged(self.X, rows)) if self.is_partitioned else self
+        return replace(self, X=Arranged(self.parts, rows)) if self.is_partitioned else self
 
     def map_parts(
         self, task: Callable[..., Any], rows: np.ndarray, arguments: Callable[[np.ndarray], Any] = lambda at: ()
     ) -> list[tuple[np.ndarray, Any]]:
         """As `Partitioned.map_parts`, for a task that takes each part as `Points`."""
-        return self.X.map_parts(_on_part, rows, lambda at: (self.metric, self.scale_at(rows[at]), task, *arguments(at)))
+        return self.parts.map_parts(
+            _on_part, rows, lambda at: (self.metric, self.scale_at(rows[at]), task, *arguments(at))
+        )
 
 
 def _on_part(part: np.ndarray, rows: np.ndarray, metric: str, scale: np.ndarray, task: Any, *args: Any) -> Any:
@@ -119,7 +125,7 @@ def _inverse_norms(X: Matrix) -> np.ndarray:
     return np.concatenate(map_rows(_invert_norms, X, max(1, 2**18 * X.shape[0] // max(X.size, 1))))
 
 
-def _invert_norms(X: Matrix) -> np.ndarray:
+def _invert_norms(X: Any) -> np.ndarray:
     block = X.astype(np.float64)
     norms = np.sqrt(block.power(2).sum(axis=1) if sp.issparse(block) else np.einsum("ij,ij->i", block, block))
     return np.divide(1, norms, out=np.zeros_like(norms), where=norms > np.finfo(X.dtype).tiny)

@@ -19,7 +19,7 @@ from sslgraph.neighbors.scan import nearest_in_cells
 
 def visit_all(targets: Points, nodes: np.ndarray, n_queries: int) -> tuple[Groups, np.ndarray]:
     """The cells and probes of an exact search."""
-    starts = np.append(np.arange(0, len(nodes), targets.X.part_rows), len(nodes))
+    starts = np.append(np.arange(0, len(nodes), targets.parts.part_rows), len(nodes))
     return Groups(nodes, starts), np.tile(np.arange(len(starts) - 1, dtype=np.int32), (n_queries, 1))
 
 
@@ -51,7 +51,7 @@ def _visits(
     nodes, starts = np.flatnonzero(np.repeat(probed, cells.sizes)).astype(np.int32), starts_of(cells.sizes * probed)
     place = np.full(len(cells.members) + 1, -1, np.int32)
     place[nodes] = np.arange(len(nodes))
-    own, shard_of_cell = place[own], (starts[:-1] // targets.X.part_rows).astype(np.int32)
+    own, shard_of_cell = place[own], (starts[:-1] // targets.parts.part_rows).astype(np.int32)
     shards = np.sort(shard_of_cell[probes], axis=1)
     shards[:, 1:][shards[:, 1:] == shards[:, :-1]] = -1
     callers = group_by(shards, shard_of_cell[-1] + 1)
@@ -63,16 +63,16 @@ def _visits(
             continue
         members, at = cells.members[held], own[visitors] - np.int32(starts[first])
         space = targets.metric, targets.scale_at(members), starts[first : last + 1] - starts[first], k
-        X, inside = targets.X.fetch(members), (at >= 0) & (at < len(held))
+        X, inside = targets.parts.fetch(members), (at >= 0) & (at < len(held))
         if inside.any():
             local = _within(probes[visitors[inside]], first, last)
             yield visitors[inside], held, later(_search, [X, X], at[inside], space[1], local, *space)
         outside = visitors[~inside]
-        for start in range(0, len(outside), targets.X.part_rows):
-            batch = outside[start : start + targets.X.part_rows]
+        for start in range(0, len(outside), targets.parts.part_rows):
+            batch = outside[start : start + targets.parts.part_rows]
             arguments = None, queries.scale_at(rows[batch]), _within(probes[batch], first, last), *space
             if queries.is_partitioned:
-                from_afar.append((batch, held, later(_search, [X, queries.X.fetch(rows[batch])], *arguments)))
+                from_afar.append((batch, held, later(_search, [X, queries.parts.fetch(rows[batch])], *arguments)))
             else:
                 from_afar.append((batch, held, later(_search, [X], queries.X[rows[batch]], *arguments)))
     yield from from_afar
