@@ -114,6 +114,7 @@ def test_copies_get_equal_labels_and_given_ones_stay(model):
     middle = np.tile(X[:24].mean(axis=0).round(), (60, 1))
     labels = model.fit_predict(np.vstack([X, middle]), np.r_[y, 0, 1, 1, [-1] * 57])
     assert len(set(labels[-57:])) == 1
+    assert labels[-1] == 1 or not isinstance(model, sslgraph.AutoClassifier | sslgraph.LabelPropagation)
     assert labels[300:303].tolist() == [0, 1, 1] or isinstance(model, sslgraph.LabelSpreading)
 
 

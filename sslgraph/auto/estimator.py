@@ -1,6 +1,7 @@
 """`AutoClassifier`."""
 
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -8,7 +9,7 @@ from pydantic import Field
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sslgraph.auto.blend import explain, scorecard, stack
+from sslgraph.auto.blend import Blend, explain, scorecard
 from sslgraph.auto.members import FOR_BARE_GRAPHS, MAIN, MEMBERS, suitable, view_of
 from sslgraph.auto.views import Views
 from sslgraph.core.blas import serial_blas
@@ -21,7 +22,7 @@ from sslgraph.graph.graphs import Graph
 from sslgraph.learning.estimator import Classifier, Transduction
 from sslgraph.learning.findings import HeldOut
 from sslgraph.learning.folds import with_few_unlabeled
-from sslgraph.learning.logits import fill, keeps_few, new_logits
+from sslgraph.learning.logits import Logits, fill, keeps_few
 from sslgraph.learning.loop import SemiSupervisedClassifier
 from sslgraph.learning.prior import ClassPrior, check_prior
 from sslgraph.linalg.refinement import MaxIterations, Tolerance, warn_if_unconverged
@@ -29,6 +30,7 @@ from sslgraph.neighbors.engines import Neighbors
 from sslgraph.propagation.estimators import Affinity, GraphClassifier, LabelPropagation
 from sslgraph.propagation.transduce import warn_of_unreached
 
+_BLOCK_ROWS = 1 << 18
 _Table = list[dict[str, str | bool | float | None]]
 
 
@@ -111,7 +113,7 @@ class AutoClassifier(SemiSupervisedClassifier):
             self._weigh(codes)
             result = self._blend_training_rows(X, codes)
         self._models = {
-            name: model for name, model in models.items() if name in self._weights or MEMBERS[name].is_graph
+            name: model for name, model in models.items() if name in self._blend.weights or MEMBERS[name].is_graph
         }
         warn_of_unreached(self._main.reached_)
         warn_if_unconverged(self._main.n_iter_, self._main.residual_, self.tol)
@@ -146,84 +148,54 @@ class AutoClassifier(SemiSupervisedClassifier):
         return model._fit_codes(self._views(view_of(name, self._views), X), codes, len(self.classes_))
 
     def _weigh(self, codes: np.ndarray) -> None:
-        rows = self._main._held_out().rows
-        truth, n_classes = codes[rows], len(self.classes_)
+        rows, balanced = self._main._held_out().rows, self.scoring == "balanced_accuracy"
         shares = {name: model._calibration().apply(model._held_out().logits) for name, model in self._models.items()}
-        likelihoods = np.array([member_shares[np.arange(len(truth)), truth] for member_shares in shares.values()])
-        counts = np.bincount(truth)
-        row_weights = (
-            len(truth) / np.count_nonzero(counts) / counts[truth]
-            if self.scoring != "accuracy" and len(truth)
-            else np.ones(len(truth))
-        )
-        weights = dict(
-            zip(
-                shares,
-                stack(likelihoods, np.array([MEMBERS[name].trust for name in shares]), row_weights).tolist(),
-                strict=True,
-            )
-        )
-        self._weights = {name: weight for name, weight in weights.items() if weight}
-        self._offsets = np.zeros(n_classes)
-        if self.scoring != "accuracy":
-            models = self._models
-            mean = sum(
-                weight
-                * models[name]
-                ._training_probabilities(slice(None, None, 1 + len(models[name]._given) // 5000))
-                .mean(axis=0)
-                for name, weight in self._weights.items()
-            )
-            self._offsets = -np.log(np.maximum(mean, 1e-6))
-        self._tested = HeldOut(rows, self._mix(shares))
-        self.members_: _Table = [
-            {
-                "name": name,
-                "weight": weights[name],
-                "labels_only": MEMBERS[name].labels_only,
-                **scorecard(truth, shares[name]),
-            }
+        self._blend = Blend.fit(shares, codes[rows], balanced)
+        if balanced:
+            sizes = {name: _class_sizes(self._models[name]) for name in self._blend.weights}
+            self._blend = self._blend.balanced(sizes)
+        self._tested = HeldOut(rows, self._blend.logits(shares))
+        self.members_: list[dict[str, Any]] = [
+            {"name": name, "weight": self._blend.weights.get(name, 0.0), "labels_only": MEMBERS[name].labels_only}
+            | scorecard(codes[rows], shares[name])
             for name in shares
         ]
-        self.explanation_, self.gain_ = explain(
-            self.members_, scorecard(truth, self._tested.logits), len(truth), self.scoring
+        overall = scorecard(codes[rows], self._tested.logits)
+        self.explanation_, self.gain_ = explain(self.members_, overall, len(rows), self.scoring)
+
+    def _combine(self, X: Any, main: Transduction, known: dict[str, Logits], settled: np.ndarray) -> Transduction:
+        """The blend for the rows of `X`, with the members' logits that are `known`. `settled` rows keep the main's."""
+        if not isinstance(main.logits, np.ndarray) and list(self._blend.weights) == [MAIN]:
+            return main  # too many classes to blend, or to hold densely
+        logits = np.array(main.logits[:])
+        for start in range(0, len(logits), _BLOCK_ROWS):
+            rows = slice(start, start + _BLOCK_ROWS)
+            opinions = {
+                name: known[name][rows] if name in known else self._ask(name, X[rows]).logits[:]
+                for name in self._blend.weights
+            }
+            fill(logits[rows], np.flatnonzero(~settled[rows]), partial(self._mix, opinions))
+        return Transduction(logits, main.reached)
+
+    def _mix(self, opinions: dict[str, np.ndarray], rows: np.ndarray) -> np.ndarray:
+        return self._blend.logits(
+            {name: self._models[name]._calibration().apply(logits[rows]) for name, logits in opinions.items()}
         )
 
-    def _mix(self, shares: dict[str, np.ndarray]) -> np.ndarray:
-        blend = sum(weight * shares[name] for name, weight in self._weights.items())
-        return (np.log(np.maximum(blend, 1e-30)) + self._offsets).astype(np.float32)
-
-    def _blend(self, results: dict[str, Transduction]) -> Transduction:
-        """The main graph says which rows no label reaches. Those keep its own unsure guess."""
-        main = results[MAIN]
-        if len(results) == 1:
-            return main
-        reached = np.ones(len(main.logits), dtype=bool) if main.reached is None else main.reached
-        logits = new_logits(*main.logits.shape)
-
-        def mix(rows: np.ndarray) -> np.ndarray:
-            mixed = self._mix(
-                {name: self._models[name]._calibration().apply(results[name].logits[rows]) for name in self._weights}
-            )
-            return np.where(reached[rows, None], mixed, main.logits[rows])
-
-        fill(logits, np.arange(len(logits)), mix)
-        return Transduction(logits, reached)
-
     def _blend_training_rows(self, X: Matrix | None, codes: np.ndarray) -> Transduction:
-        results = {}
-        for name in {MAIN, *self._weights}:
-            model = self._models[name]
-            saw_all = len(model._given) == len(codes)
-            results[name] = Transduction(model._logits, model.reached_) if saw_all else self._ask(name, X)
-        return self._blend(results)
+        """A row that no label reaches keeps the graph's unsure guess, and a labeled row's copy takes the vote."""
+        main, nodes = self._main, self._own_graph().node_of_row
+        known = {name: model._logits for name, model in self._models.items() if len(model._given) == len(codes)}
+        settled = ~main.reached_ | np.isin(nodes, nodes[main.labeled_], kind="table")
+        return self._combine(X, Transduction(main._logits, main.reached_), known, settled)
 
     def _ask(self, name: str, X: Any) -> Transduction:
         return self._models[name]._predict(self._views(view_of(name, self._views), X))
 
     @serial_blas()
     def _predict(self, X: Matrix) -> Transduction:
-        return self._blend({name: self._ask(name, X) for name in {MAIN, *self._weights}})
+        main = self._ask(MAIN, X)
+        return self._combine(X, main, {MAIN: main.logits}, ~np.asarray(main.reached))
 
     def _held_out(self, folds: list[np.ndarray] | None = None) -> HeldOut:
         self._findings.held_out = self._findings.held_out or self._tested
@@ -244,9 +216,8 @@ class AutoClassifier(SemiSupervisedClassifier):
     def _export(self) -> dict[str, Any]:
         return {
             "views": self._views.export(),
-            "models": {name: self._models[name].export_state() for name in dict.fromkeys([MAIN, *self._weights])},
-            "weights": self._weights,
-            "offsets": self._offsets,
+            "models": {name: self._models[name].export_state() for name in dict.fromkeys([MAIN, *self._blend.weights])},
+            "blend": dict(vars(self._blend)),
             "members": self.members_,
             "explanation": self.explanation_,
             "gain": self.gain_,
@@ -254,10 +225,9 @@ class AutoClassifier(SemiSupervisedClassifier):
 
     def _import(self, state: State, n_rows: int) -> None:
         self._views = Views.restore(state.child("views"), self.n_features_in_)
-        self._weights = state.value("weights", dict[str, Annotated[float, Field(gt=0, le=1)]])
-        state.require(len(self._weights) > 0 and self._weights.keys() <= MEMBERS.keys(), "weights")
+        self._blend = Blend.restore(state.child("blend"), len(self.classes_))
         self._models = {}
-        for name in dict.fromkeys([MAIN, *self._weights]):
+        for name in dict.fromkeys([MAIN, *self._blend.weights]):
             model = self._models[name] = self._new_member(name).import_state(state.child("models").child(name))
             axes = self._views.axes if view_of(name, self._views) == "axes" else None
             fits = model.n_features_in_ == (self.n_features_in_ if axes is None else axes.shape[1])
@@ -265,7 +235,6 @@ class AutoClassifier(SemiSupervisedClassifier):
                 len(model._given) == n_rows or not MEMBERS[name].is_graph
             )
             state.require(fits and sizes, f"models.{name}")
-        self._offsets = state.array("offsets", self.classes_.shape, np.float64)
         self.members_, self.explanation_ = state.value("members", _Table), state.value("explanation", str)
         self.gain_ = state.value("gain", float | None)
 
@@ -273,3 +242,7 @@ class AutoClassifier(SemiSupervisedClassifier):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.affinity == "precomputed"
         return tags
+
+
+def _class_sizes(model: Classifier) -> np.ndarray:
+    return model._training_probabilities(slice(None, None, 1 + len(model._given) // 5000)).mean(axis=0)

@@ -10,6 +10,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from sslgraph.core.executor import map_rows
 from sslgraph.core.features import Matrix, check_features
+from sslgraph.core.partitioned import Partitioned
 from sslgraph.core.state import State
 from sslgraph.learning.folds import sample_of
 
@@ -18,6 +19,8 @@ _MOST_AXES = 50
 _FEW_COLUMNS = 8
 _SAMPLE_ROWS, _THIN_SAMPLE_ROWS = 5000, 20_000
 _WIDEST_COVARIANCE = 1024
+_THIN_AXIS_COLUMNS = 50_000
+_BLOCK_VALUES = 1 << 20
 _NOISE_MARGIN = 1.1
 
 
@@ -27,38 +30,44 @@ class Views:
 
     is_thin: bool
     """Many columns and mostly zeros, like texts."""
-    center: np.ndarray | None = None
     axes: np.ndarray | None = None
+    """None if the features are too few to reduce."""
+    center: np.ndarray | None = None
+    """For data that is not thin."""
+    columns: np.ndarray | None = None
+    """For thin data: the commonest, which the axes are made of."""
 
     @classmethod
     def of(cls, X: Matrix, rng: np.random.Generator, by_angle: bool) -> Self:
         everyone = np.ones(X.shape[0], dtype=bool)
         sample = X[sample_of(everyone, _SAMPLE_ROWS, rng)]
-        is_thin = (by_angle or X.shape[1] > _THIN_COLUMNS) and (sample != 0).sum() < _THIN_SHARE * np.prod(sample.shape)
-        if X.shape[1] <= _FEW_COLUMNS or X.shape[0] <= _FEW_COLUMNS:
-            return cls(bool(is_thin))
-        if is_thin:
-            unit_rows = normalize(sp.csr_array(X[sample_of(everyone, _THIN_SAMPLE_ROWS, rng)]))
-            axes = randomized_svd(unit_rows, _MOST_AXES, n_iter=3, random_state=0)[2]
-            return cls(True, None, np.ascontiguousarray(axes.T, np.float32))
-        sample = _dense(sample).astype(np.float64)
-        center = np.median(sample, axis=0)
-        return cls(False, center, _strong_axes(sample - center))
+        may_be_thin = (by_angle or X.shape[1] > _THIN_COLUMNS) and not isinstance(X, Partitioned)
+        is_thin = may_be_thin and bool((sample != 0).sum() < _THIN_SHARE * np.prod(sample.shape))
+        if min(X.shape) <= _FEW_COLUMNS:
+            return cls(is_thin)
+        if not is_thin:
+            sample = _dense(sample).astype(np.float64)
+            center = np.median(sample, axis=0)
+            return cls(False, _strong_axes(sample - center), center)
+        sample = normalize(sp.csr_array(X[sample_of(everyone, _THIN_SAMPLE_ROWS, rng)]))
+        columns, counts = np.unique(sample.indices[sample.data != 0], return_counts=True)
+        columns = np.sort(columns[np.argsort(-counts, kind="stable")[:_THIN_AXIS_COLUMNS]]).astype(np.int32)
+        if len(columns) == 0:
+            return cls(True)
+        axes = randomized_svd(sample[:, columns], _MOST_AXES, n_iter=3, random_state=0)[2]
+        return cls(True, np.ascontiguousarray(axes.T, np.float32), None, columns)
 
     def __call__(self, name: str, X: Matrix) -> Matrix:
         if name == "axes":
-            return check_features(
-                np.concatenate(map_rows(self._project, X, 1 + 2**20 // X.shape[1] * (1 + 99 * sp.issparse(X))))
-            )
-        if self.is_thin and isinstance(X, np.ndarray):
-            X = sp.csr_array(X)
+            block_rows = 1 + _BLOCK_VALUES * X.shape[0] // max(X.size, X.shape[0])
+            return check_features(np.concatenate(map_rows(self._project, X, block_rows)))
         if name == "presence":
             return sp.csr_array(X != 0, dtype=np.float32)
-        return X
+        return sp.csr_array(X) if self.is_thin else X
 
     def _project(self, block: Matrix) -> np.ndarray:
-        if self.center is None:
-            return normalize(sp.csr_array(block) @ self.axes).astype(np.float32)
+        if self.is_thin:
+            return normalize(sp.csr_array(block)[:, self.columns] @ self.axes).astype(np.float32)
         return ((_dense(block) - self.center) @ self.axes).clip(-1e30, 1e30).astype(np.float32)
 
     def export(self) -> dict[str, Any]:
@@ -66,9 +75,15 @@ class Views:
 
     @classmethod
     def restore(cls, state: State, n_columns: int) -> Self:
-        center = state.array("center", (n_columns,), np.float64) if "center" in state else None
-        axes = state.array("axes", (n_columns, None), np.float32, np.float64) if "axes" in state else None
-        return cls(state.value("is_thin", bool), center, axes)
+        is_thin = state.value("is_thin", bool)
+        if "axes" not in state:
+            return cls(is_thin)
+        if is_thin:
+            columns = state.indices("columns", (None,), n_columns)
+            return cls(True, state.array("axes", (len(columns), None), np.float32), None, columns)
+        return cls(
+            False, state.array("axes", (n_columns, None), np.float64), state.array("center", (n_columns,), np.float64)
+        )
 
 
 def _dense(X: Matrix) -> np.ndarray:

@@ -24,6 +24,7 @@ from sslgraph.learning.suggest import choose_rows
 
 _RANDOM_SHARE = 0.1
 _SUSPECT_ODDS = 20
+_SUSPECT_PEERS = 5
 _COMPARED_ROWS = 2000
 _NOVELTY_SAMPLE = 4000
 _SUGGESTION_SAMPLE = 20_000
@@ -62,7 +63,9 @@ class SemiSupervisedClassifier(Classifier):
         shares = self._calibration().apply(held_out.logits)
         own, shares[given] = shares[given], -1
         odds = own / shares.max(axis=1).clip(1e-300)
-        worst = np.argsort(odds, kind="stable")[: np.count_nonzero(odds * _SUSPECT_ODDS < 1) if n is None else n]
+        worst = np.argsort(odds, kind="stable")[:n]
+        if n is None:  # one of a class's very few labels may be the only one of its cluster
+            worst = worst[((odds * _SUSPECT_ODDS < 1) & (np.bincount(given[1])[given[1]] >= _SUSPECT_PEERS))[worst]]
         names = {"given": self.classes_[given[1][worst]], "likely": self.classes_[shares[worst].argmax(axis=1)]}
         return pd.DataFrame({"row": held_out.rows[worst], **names, "probability": own[worst]})
 
