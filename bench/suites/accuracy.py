@@ -45,12 +45,4 @@ def measure(name: str, regime: str) -> Row:
             "1-NN": KNeighborsClassifier(1).fit(X[labeled], y[labeled]).predict(X),
         }
         results.append({method: datasets.accuracy(found, truth, labeled) for method, found in labels.items()})
-        results[-1] |= {f"ECE, {method}": calibration_error(model, truth) for method, model in models.items()}
     return {key: float(np.mean([result[key] for result in results])) for key in results[0]}
-
-
-def calibration_error(model: sslgraph.LabelPropagation, truth: np.ndarray) -> float:
-    """Expected calibration error of the inferred rows, in 15 bins of equal width."""
-    inferred = ~model.labeled_
-    confidence, right = model.top_labels()[1][inferred, 0], (model.transduction_ == truth)[inferred]
-    return float(np.abs(np.bincount((15 * confidence).astype(int), confidence - right)).sum() / len(right))

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize
 
+from sslgraph.learning.prior import likely_shares
+
 _TYPICAL_LEAD = 1.5
 _SHARPNESS_SPREAD, _POWER_SPREAD = 1.0, 0.4  # of the prior, on a log scale
 _FITTED_VALUES = 200_000
@@ -38,6 +40,9 @@ def fit_calibration(typical: np.ndarray, held_out: np.ndarray, truth: np.ndarray
     unit = float(np.median(leads[leads > 0])) if (leads > 0).any() else 1.0
     doubt, step = 1 / (len(truth) + 20), 1 + len(truth) // max(_LEAST_ROWS, _FITTED_VALUES // held_out.shape[1])
     held_out, truth = held_out[::step], truth[::step]
+    # A class that has more than its share of the labels by chance is easier than most, and must not count for more.
+    _, classes, counts = np.unique(truth, return_inverse=True, return_counts=True)
+    weights = (likely_shares(counts) * len(truth) / counts)[classes] if len(counts) > 1 else np.ones(len(truth))
     usual = _TYPICAL_LEAD + np.log(held_out.shape[1] - 1) / 2
 
     def candidate(logs: np.ndarray) -> Calibration:
@@ -45,6 +50,6 @@ def fit_calibration(typical: np.ndarray, held_out: np.ndarray, truth: np.ndarray
 
     def loss(logs: np.ndarray) -> float:
         likelihoods = candidate(logs).apply(held_out)[np.arange(len(truth)), truth]
-        return -np.log(likelihoods).sum() + np.sum((logs / (_SHARPNESS_SPREAD, _POWER_SPREAD)) ** 2) / 2
+        return -weights @ np.log(likelihoods) + np.sum((logs / (_SHARPNESS_SPREAD, _POWER_SPREAD)) ** 2) / 2
 
     return candidate(minimize(loss, np.zeros(2), method="L-BFGS-B", bounds=[(-6, 6), (-2, 0.7)]).x)

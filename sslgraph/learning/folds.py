@@ -35,8 +35,12 @@ def copy_groups(X: Matrix, rows: np.ndarray) -> np.ndarray:
 
 
 def usual_folds(X: Matrix | None, codes: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """Five folds, or as many as a typical class has labels, so that each takes one from every class."""
-    return labeled_folds(X, codes, int(np.clip(np.median(np.bincount(codes[codes != UNLABELED])), 3, 5)), rng)
+    """As many folds as a typical class has labels, up to ten, or five on large data.
+
+    A fit that lacks a fold does worse than the real one, and more folds shrink that bias.
+    """
+    most = 10 if len(codes) <= _ENOUGH_UNLABELED else 5
+    return labeled_folds(X, codes, int(np.clip(np.median(np.bincount(codes[codes != UNLABELED])), 3, most)), rng)
 
 
 def hide(codes: np.ndarray, rows: np.ndarray) -> np.ndarray:

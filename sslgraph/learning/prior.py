@@ -1,4 +1,4 @@
-"""Class proportions that the user knows."""
+"""Class proportions: those that the user knows, and those that the labels suggest."""
 
 from typing import Annotated, Any
 
@@ -29,3 +29,10 @@ def check_prior(class_prior: Any, classes: np.ndarray) -> np.ndarray | None:
         raise InputError(f"class_prior has {len(class_prior)} shares, but the labels hold the classes {names}.")
     prior = np.asarray(class_prior, dtype=np.float64)
     return prior / prior.sum()
+
+
+def likely_shares(label_counts: np.ndarray) -> np.ndarray:
+    """The labels' proportions, without as much of their unevenness as chance explains (James and Stein's estimate)."""
+    even, freedom = label_counts.mean(), len(label_counts) - 1
+    unevenness = np.square(label_counts - even).sum() / even
+    return (even + (label_counts - even) * (1 - freedom / max(unevenness, freedom))) / label_counts.sum()

@@ -155,7 +155,7 @@ class GraphClassifier(SemiSupervisedClassifier):
 
     def _predict(self, X: Matrix) -> Transduction:
         logits, reached = new_logits(X.shape[0], len(self.classes_)), np.empty(X.shape[0], dtype=bool)
-        step = max(1, _PREDICT_VALUES // (len(self.classes_) * self.n_neighbors))
+        step = max(1, _PREDICT_VALUES // max(len(self.classes_) * self.n_neighbors, X.size // X.shape[0] // 2))
         for start in range(0, len(logits), step):
             rows = slice(start, start + step)
             links = self._graph.link(X[rows])

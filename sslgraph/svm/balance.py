@@ -8,6 +8,7 @@ that the SVM of the labeled rows predicts.
 import numpy as np
 from scipy.special import chdtrc
 
+from sslgraph.learning.prior import likely_shares
 from sslgraph.learning.quota import apportion, assign
 
 _STANDARD_ERRORS = 1.5
@@ -43,7 +44,7 @@ def plausible_counts(labeled: np.ndarray, given: np.ndarray, unlabeled: np.ndarr
     within_bias = np.abs(corrected - label_shares).sum() / 2 < _BIAS * (1 - trust)
     if within_bias or _look_sampled(label_counts, corrected, n_unlabeled):
         weight = trust**2 / (trust**2 + (1 - trust) ** 2)
-        shares = weight * shares + (1 - weight) * _smoothed(label_counts)
+        shares = weight * shares + (1 - weight) * likely_shares(label_counts)
     else:  # the SVM's errors lean towards the labels' proportions, so the truth may lie as far again beyond it
         margins = np.maximum(margins, np.minimum(np.abs(shares - label_shares), errors))
     least = np.maximum(shares - _STANDARD_ERRORS * margins, _LEAST_SHARE * np.maximum(shares, corrected))
@@ -57,13 +58,6 @@ def plausible_counts(labeled: np.ndarray, given: np.ndarray, unlabeled: np.ndarr
 
 def _shares(scores: np.ndarray) -> np.ndarray:
     return np.bincount(scores.argmax(axis=1), minlength=scores.shape[1]) / len(scores)
-
-
-def _smoothed(label_counts: np.ndarray) -> np.ndarray:
-    """The labels' proportions, without as much of their unevenness as chance explains (James and Stein's estimate)."""
-    even, freedom = label_counts.mean(), len(label_counts) - 1
-    unevenness = np.square(label_counts - even).sum() / even
-    return (even + (label_counts - even) * (1 - freedom / max(unevenness, freedom))) / label_counts.sum()
 
 
 def _look_sampled(label_counts: np.ndarray, shares: np.ndarray, n_unlabeled: int) -> bool:
