@@ -72,5 +72,5 @@ def _out_of_core(X: Any) -> np.ndarray:
     """Cheaper settings than its defaults, which aim at a higher recall."""
     from pynndescent.out_of_core import build_knn_graph
 
-    options = {"spill": 2, "build_width": 13, "preflight_queries": 0, "sample_size": 100_000, "n_jobs": 1}
+    options = {"spill": 2, "build_width": 11, "preflight_queries": 0, "sample_size": 100_000, "n_jobs": 1}
     return np.asarray(build_knn_graph(X, 11, n_clusters=8, random_state=0, **options)[0])[:, 1:]
