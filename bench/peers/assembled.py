@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import cg
+from threadpoolctl import threadpool_limits
 
 
 def gaussian_weights(indices: np.ndarray, distances: np.ndarray) -> sp.csr_array:
@@ -36,6 +37,6 @@ def harmonic(W: sp.csr_array, y: np.ndarray, preconditioner: Callable[..., Any],
     rows = W[free]
     A = sp.csr_array(sp.diags_array(rows.sum(axis=1)) - rows[:, free])
     B, M = rows[:, labeled] @ scores[labeled], preconditioner(A)
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(2) as pool, threadpool_limits(1):  # BLAS threads on top would double the time
         scores[free] = np.column_stack(list(pool.map(lambda b: cg(A, b, rtol=tol, M=M)[0], B.T.copy())))
     return scores

@@ -9,13 +9,14 @@ from sslgraph.linalg.refinement import Solver
 _COORDINATES = 16
 _STOPPING_CHANCE = 0.02
 _ROUGH = 1e-2, 100  # tolerance and iterations
+_VERY_ROUGH = 0.2  # times are thousands of steps, and this is the error in one
 
 
 @silenced()
 def hitting_times(graph: Adjacency, free: np.ndarray) -> np.ndarray:
     """The mean number of steps that a walk from each node takes to leave the `free` nodes."""
     solver = Solver(graph, np.zeros(graph.n_nodes), free, bounds=(0, np.inf))
-    return solver.solve(graph.degrees()[:, None], *_ROUGH).solution[:, 0]
+    return solver.solve(graph.degrees()[:, None], _VERY_ROUGH, _ROUGH[1]).solution[:, 0]
 
 
 @silenced()

@@ -46,7 +46,8 @@ class Solver:
     """Nodes that are not `free` are held at zero. A singular system is solved up to a constant in each component.
 
     `norm_weights` multiply the rows of B and of the residual before they are compared, for a caller whose equation is
-    a scaled form of this one. Solutions are clipped to `bounds`, which the exact one must lie within.
+    a scaled form of this one. Solutions are clipped to `bounds`, which the exact one must lie within. A solver that is
+    `like` this one, on the same graph, lends its preconditioner if the matrix is the same too.
     """
 
     def __init__(
@@ -56,13 +57,17 @@ class Solver:
         free: np.ndarray | bool = True,
         norm_weights: np.ndarray | float = 1.0,
         bounds: tuple[float, float] = (-np.inf, np.inf),
+        like: "Solver | None" = None,
     ) -> None:
         self._graph, self._excess, self._bounds = graph, excess, bounds
         self._free = np.broadcast_to(free, graph.n_nodes)
         self._norm_weights = np.broadcast_to(norm_weights, graph.n_nodes)
         least, most = (float(graph.weights.min()), float(graph.weights.max())) if len(graph.weights) else (1.0, 1.0)
         self._unit = 1.0 if 1e-6 < most < 1e6 else most
-        self._set_up(np.float32 if most < _FLOAT32_RANGE * least else np.float64)
+        if like and np.array_equal(like._free, self._free) and np.array_equal(like._excess, excess):
+            self._hierarchy: Hierarchy = like._hierarchy
+        else:
+            self._set_up(np.float32 if most < _FLOAT32_RANGE * least else np.float64)
 
     def solve(self, B: Any, tol: float, max_iter: int, guess: np.ndarray | None = None) -> Solution:
         """`B` is (n, C), dense or sparse. Its rows at held nodes are ignored."""

@@ -25,7 +25,7 @@ from sslgraph.neighbors.scan import nearest_in_cells, nearest_in_group, task_row
 _CELL_ROWS = 192
 _REACHES = 256, 512, 1024
 _TASK_PROBES = 1 << 23
-_TASK_ROWS = 1 << 17
+_TASK_ROWS = 1 << 16
 _WORTHWHILE_SHARE = 0.6
 
 

@@ -17,6 +17,8 @@ _LABEL_WEIGHT = 6.0
 
 
 class Equation(ABC):
+    solver: Solver
+
     @abstractmethod
     def solve(self, classes: slice, tol: float, max_iter: int, guess: np.ndarray | None) -> Solution:
         """The scores of all nodes for these classes."""
@@ -37,10 +39,10 @@ class Harmonic(Equation):
         self._seeds, factor = seeds, _LABEL_WEIGHT if reweight else 1.0
         to_seeds = graph.as_csr()[seeds.nodes].T.astype(np.float64)
         self._sources = sp.csc_array(factor * to_seeds @ seeds.votes)
-        self._solver = Solver(graph, (factor - 1) * to_seeds.sum(axis=1), seeds.free, bounds=(0, 1))
+        self.solver = Solver(graph, (factor - 1) * to_seeds.sum(axis=1), seeds.free, bounds=(0, 1))
 
     def solve(self, classes: slice, tol: float, max_iter: int, guess: np.ndarray | None) -> Solution:
-        result = self._solver.solve(self._sources[:, classes], tol, max_iter, guess)
+        result = self.solver.solve(self._sources[:, classes], tol, max_iter, guess)
         result.solution[self._seeds.nodes] = self._seeds.votes[:, classes].toarray()
         return result
 
@@ -48,18 +50,18 @@ class Harmonic(Equation):
 class Spreading(Equation):
     """(I - αS) F = (1 - α) Y. With F = D^½ G that is (D / α - W) G = (1 / α - 1) D^½ Y."""
 
-    def __init__(self, graph: Adjacency, seeds: Seeds, alpha: float) -> None:
+    def __init__(self, graph: Adjacency, seeds: Seeds, alpha: float, like: Solver | None) -> None:
         self._graph, self._reached, self._alpha, degrees = graph, seeds.reached, alpha, graph.degrees()
         self._totals: np.ndarray | None = None
         # A lone node counts as one of degree 1 whose row of S is zero.
         excess = np.where(degrees > 0, (1 / alpha - 1) * degrees, 1 / alpha)
         self._roots = np.sqrt(np.where(degrees > 0, degrees, 1))[:, None]
         self._sources = seeds.on_nodes(seeds.votes * ((1 / alpha - 1) * self._roots[seeds.nodes]))
-        self._solver = Solver(graph, excess, seeds.reached, 1 / self._roots[:, 0], bounds=(0, np.inf))
+        self.solver = Solver(graph, excess, seeds.reached, 1 / self._roots[:, 0], bounds=(0, np.inf), like=like)
 
     def solve(self, classes: slice, tol: float, max_iter: int, guess: np.ndarray | None) -> Solution:
         guess = None if guess is None else guess / self._roots
-        result = self._solver.solve(self._sources[:, classes], tol, max_iter, guess)
+        result = self.solver.solve(self._sources[:, classes], tol, max_iter, guess)
         np.multiply(result.solution, self._roots, out=result.solution)
         return result
 
@@ -77,21 +79,21 @@ class Spreading(Equation):
         return shares
 
     def _solve_totals(self, tol: float, max_iter: int) -> np.ndarray:
-        return self._solver.solve(self._sources.sum(axis=1)[:, None], tol, max_iter).solution * self._roots
+        return self.solver.solve(self._sources.sum(axis=1)[:, None], tol, max_iter).solution * self._roots
 
 
 class Poisson(Equation):
     """L U = Y minus the mean label, with degree-weighted mean zero, in each component (Calder et al., 2020)."""
 
-    def __init__(self, graph: Adjacency, seeds: Seeds) -> None:
+    def __init__(self, graph: Adjacency, seeds: Seeds, like: Solver | None) -> None:
         self._seeds, self._averaging = seeds, seeds.averaging(graph.degrees())
         self._mean_votes = seeds.averaging(seeds.reached & ~seeds.free)[:, seeds.nodes] @ seeds.votes
         contested = seeds.reached & np.append(seeds.present.sum(axis=1) > 1, False)[seeds.region]
-        self._solver = Solver(graph, np.zeros(graph.n_nodes), contested)
+        self.solver = Solver(graph, np.zeros(graph.n_nodes), contested, like=like)
 
     def solve(self, classes: slice, tol: float, max_iter: int, guess: np.ndarray | None) -> Solution:
         seeds = self._seeds
         means = sp.csr_array(self._mean_votes[:, classes])[seeds.region[seeds.nodes]]
-        result = self._solver.solve(seeds.on_nodes(seeds.votes[:, classes] - means), tol, max_iter, guess)
+        result = self.solver.solve(seeds.on_nodes(seeds.votes[:, classes] - means), tol, max_iter, guess)
         levels = np.vstack([self._averaging @ result.solution, np.zeros(result.solution.shape[1])])
         return replace(result, solution=result.solution - levels[seeds.region])

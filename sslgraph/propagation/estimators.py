@@ -25,7 +25,7 @@ from sslgraph.learning.folds import hide, usual_folds
 from sslgraph.learning.logits import keeps_few, new_logits
 from sslgraph.learning.loop import SemiSupervisedClassifier
 from sslgraph.learning.prior import ClassPrior, check_prior
-from sslgraph.linalg.refinement import MaxIterations, Tolerance
+from sslgraph.linalg.refinement import MaxIterations, Solver, Tolerance
 from sslgraph.neighbors.engines import Engine, Neighbors, RecallTarget
 from sslgraph.neighbors.metrics import MetricName
 from sslgraph.propagation.balance import LEAST_SHARE, Balance
@@ -117,10 +117,11 @@ class GraphClassifier(SemiSupervisedClassifier):
 
     def _cross_validate(self, folds: list[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
         settings, logits = replace(self._settings(), tol=min(_LOOSER_IN_FOLDS * self.tol, 0.5)), []
+        shared: list[Solver] = []
         for fold in folds:
-            logits.append(
-                transduce(self._graph, hide(self._given, fold), len(self.classes_), settings, rng).logits[fold]
-            )
+            outcome = transduce(self._graph, hide(self._given, fold), len(self.classes_), settings, rng, shared=shared)
+            logits.append(outcome.logits[fold])
+            del outcome  # before the next solve's peak
             advance(len(logits) / len(folds))
         return logits
 

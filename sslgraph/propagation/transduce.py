@@ -13,6 +13,7 @@ from sslgraph.graph.graphs import Graph
 from sslgraph.learning.labels import UNLABELED
 from sslgraph.learning.logits import Logits, fill, keeps_few
 from sslgraph.linalg.blocks import column_groups
+from sslgraph.linalg.refinement import Solver
 from sslgraph.propagation.balance import LEAST_SHARE, Levels
 from sslgraph.propagation.equations import Equation, Harmonic, Poisson, Spreading
 from sslgraph.propagation.mbo import fit_proportions
@@ -41,14 +42,12 @@ class Settings:
     alpha: float = 0.99
     reweight: bool = False
 
-    def equation(self, graph: Graph, seeds: Seeds) -> Equation:
+    def equation(self, graph: Graph, seeds: Seeds, like: Solver | None) -> Equation:
         if self.method == "harmonic":
-            return Harmonic(graph.adjacency, seeds, self.reweight)
-        return (
-            Poisson(graph.adjacency, seeds)
-            if self.method == "poisson"
-            else Spreading(graph.adjacency, seeds, self.alpha)
-        )
+            return Harmonic(graph.adjacency, seeds, self.reweight)  # its matrix changes with the labels
+        if self.method == "spreading":
+            return Spreading(graph.adjacency, seeds, self.alpha, like)
+        return Poisson(graph.adjacency, seeds, like)
 
 
 @dataclass(frozen=True)
@@ -70,8 +69,12 @@ def transduce(
     rng: np.random.Generator,
     scores: np.ndarray | None = None,
     warm: bool = False,
+    shared: list[Solver] | None = None,
 ) -> Outcome:
-    """`scores`, (nodes, C), receives the equation's own solution. If `warm`, it holds a first guess of that."""
+    """`scores`, (nodes, C), receives the equation's own solution. If `warm`, it holds a first guess of that.
+
+    Calls that pass the same `shared` list, empty at first, set up one preconditioner between them if they can.
+    """
     labeled, n_nodes = codes != UNLABELED, graph.adjacency.n_nodes
     prior = (
         np.bincount(codes[labeled], minlength=n_classes) / labeled.sum() if settings.prior is None else settings.prior
@@ -80,7 +83,13 @@ def transduce(
     rule, n_iter, residual = _rule(settings, few), 0, 0.0
     with stage("solve"):
         seeds = Seeds.of(graph, codes, n_classes)
-        equation, levels, kept = settings.equation(graph, seeds), None, (BestScores if few else AllScores)(seeds)
+        equation, levels, kept = (
+            settings.equation(graph, seeds, shared[0] if shared else None),
+            None,
+            (BestScores if few else AllScores)(seeds),
+        )
+        if shared == [] and settings.method != "harmonic":
+            shared.append(equation.solver)
         for classes in column_groups(n_classes):
             guess = scores[:, classes] if warm and scores is not None else None
             part = equation.solve(classes, settings.tol, settings.max_iter, guess)

@@ -213,3 +213,13 @@ def test_keeping_the_best_few_of_many_classes_changes_no_label(estimator, monkey
     np.testing.assert_array_equal(few.top_labels(3)[0][y < 0], everything.top_labels(3)[0][y < 0])
     np.testing.assert_allclose(few.top_labels()[1], everything.top_labels()[1], atol=0.05)
     assert np.mean(few.predict(X + 0.5) == everything.predict(X + 0.5)) > 0.99
+
+
+@each_estimator
+def test_folds_that_share_a_preconditioner_match_fits_of_their_own(estimator):
+    X, truth = make_moons(6000, noise=0.2, random_state=0)
+    y = keep(truth, 5)
+    held_out = estimator(tol=1e-9).fit(X, y)._held_out()
+    for rows, logits in list(zip(np.split(held_out.rows, 5), np.split(held_out.logits, 5), strict=True))[-2:]:
+        hidden = np.where(np.isin(np.arange(len(y)), rows), -1, y)
+        np.testing.assert_allclose(logits, estimator(tol=1e-9).fit(X, hidden)._logits[rows], rtol=0.01, atol=1e-4)
