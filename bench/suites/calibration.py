@@ -11,7 +11,7 @@ from bench.harness import Row, isolated, selected
 from sslgraph.io.features import Projection
 from sslgraph.io.methods import METHODS
 
-N_SPLITS = 3
+N_SPLITS = 2
 
 
 def rows() -> Iterator[Row]:

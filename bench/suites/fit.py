@@ -48,7 +48,12 @@ def rows() -> Iterator[Row]:
             )
             yield {"case": case, "pipeline": pipeline, **result, "× ours": ratio, "% right": right}
     if selected(["command"]):
-        yield {"case": "command", "pipeline": "sslgraph run, method: harmonic", "s": command_seconds()}
+        for review in "true", "false":
+            yield {
+                "case": "command",
+                "pipeline": f"sslgraph run, harmonic, review: {review}",
+                "s": command_seconds(review),
+            }
     if selected(["predict"]):
         yield {"case": "predict", "pipeline": "sslgraph", **isolated(measure_predict)}
 
@@ -60,7 +65,7 @@ def measure(pipeline: str, y: np.ndarray) -> Row:
     return {"s": seconds, "labels": labels}
 
 
-def command_seconds() -> float:
+def command_seconds(review: str) -> float:
     features, truth = datasets.generated_files("fashion1m")
     with TemporaryDirectory() as temporary:
         folder, truth = Path(temporary), np.load(truth)
@@ -68,7 +73,16 @@ def command_seconds() -> float:
         (folder / "job.yaml").write_text(
             f"data: {{path: '{features}', labels: y.npy}}\nmodel: {{method: harmonic}}\noutput: out\n"
         )
-        command = [sys.executable, "-m", "sslgraph", "run", folder / "job.yaml", "--quiet"]
+        command = [
+            sys.executable,
+            "-m",
+            "sslgraph",
+            "run",
+            folder / "job.yaml",
+            "--quiet",
+            "--set",
+            f"output.review={review}",
+        ]
         subprocess.run([*command, "--out", folder / "warm-up"], check=True)
         return timed(lambda: subprocess.run(command, check=True))[1]
 

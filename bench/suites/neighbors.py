@@ -17,7 +17,6 @@ CASES = {  # the metric, and the widths at which pynndescent is tried until one 
     "mnist": ("euclidean", (11, 12, 14, 20)),
     "covertype": ("euclidean", (11, 14, 20)),
     "unit384": ("cosine", (12, 14, 20, 30)),
-    "20ng": ("cosine", (30, 60)),
     "secstr": ("euclidean", (20,)),
 }
 

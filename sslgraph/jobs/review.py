@@ -31,6 +31,9 @@ class Review:
     reasons: np.ndarray
 
 
+NO_REVIEW = Review({"estimate": None, "suspect_labels": [], "novel_rows": None}, np.empty(0), np.empty(0))
+
+
 def review_fit(estimator: Any, data: Dataset, n_suggestions: int) -> Review:
     estimate, suspects = estimator.assess(data.picked), estimator.suspect_labels().head(_SUSPECTS_LISTED)
     ids = data.rows.id_table().column(0).take(suspects["row"].to_numpy()).cast(pa.string()).to_pylist()

@@ -27,7 +27,7 @@ from sslgraph.jobs.config import Config, load_job
 from sslgraph.jobs.journal import Journal, keeping_journal
 from sslgraph.jobs.memory import check_files, check_fit
 from sslgraph.jobs.report import render_report
-from sslgraph.jobs.review import Review, review_fit, write_suggestions
+from sslgraph.jobs.review import NO_REVIEW, Review, review_fit, write_suggestions
 from sslgraph.jobs.schema import Job
 from sslgraph.jobs.scoring import check_truth, score
 from sslgraph.jobs.store import Store
@@ -61,7 +61,7 @@ def run(config: Config, overrides: Mapping[str, Any] | None = None) -> dict[str,
         with journal.rest_as("fit"):
             estimator = store.fit(make_estimator(job, data, steps), X, data.y)
         with journal.rest_as("review"):
-            review = review_fit(estimator, data, job.output.suggestions)
+            review = review_fit(estimator, data, job.output.suggestions) if job.output.review else NO_REVIEW
         with stage("score"):
             scores = score(estimator, X, data.y, data.truth)
         summary = summarize(job, data, steps, estimator, scores) | review.entries | {"reused": store.reused} | estimate
@@ -117,7 +117,7 @@ def make_features(job: Job, data: Dataset) -> tuple[list[Any], Matrix]:
 def make_estimator(job: Job, data: Dataset, steps: list[Any]) -> Any:
     """The config's parameters, over defaults that suit the data."""
     method = METHODS[job.model.method]
-    defaults = {}
+    defaults: dict[str, Any] = {"calibrate": job.output.review}
     if data.rows.is_graph:
         if not method.takes_graph:
             raise InputError(f"The data is a graph, but {job.model.method} needs features. Choose a graph method.")
@@ -142,7 +142,8 @@ def write_results(job: Job, fitted: Fitted, summary: dict[str, Any], journal: Jo
                 output.min_confidence,
                 estimator.label_distributions_ if output.probabilities else None,
             )
-            columns["novelty"] = rounded(estimator.novelty_)
+            if output.review:
+                columns["novelty"] = rounded(estimator.novelty_)
             own_columns = rows.content.cells if output.input_columns and isinstance(rows.content, Table) else None
             write_predictions(
                 with_rows(rows.id_table(), columns, own_columns), draft(paths["predictions"]), output.format

@@ -26,6 +26,9 @@ class OutputOptions(Section):
     """Add the input table's own columns to the predictions."""
     min_confidence: Share = 0
     """Leave the label empty where the confidence is lower than this."""
+    review: bool = True
+    """Test the model on held-out labels, and mark novel rows. Without it a job is two or three times as fast, but has
+    no estimate, suspect labels, `novelty` or `to_label.csv`, and `calibrate` is false unless it is set."""
     suggestions: Annotated[int, Field(ge=0, le=10_000)] = 20
     """How many rows to list in `to_label.csv`."""
     reuse: bool = True

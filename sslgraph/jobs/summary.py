@@ -53,7 +53,7 @@ def headline(summary: dict[str, Any]) -> list[str]:
         lines.append(f"Columns left out: {', '.join(unused[:6])}{' and others' if unused[6:] else ''}.")
     if "explanation" in summary:
         lines.append(summary["explanation"])
-    estimate = summary["estimate"]
+    estimate = summary["estimate"] or {"enough_labels": False, "notes": []}
     if estimate["enough_labels"]:
         low, high = estimate["interval"]
         lines.append(f"Estimated from held-out labels ({low:.0%} to {high:.0%}): {_accuracies(estimate)}")

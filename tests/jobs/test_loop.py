@@ -103,3 +103,10 @@ def test_compare_lists_every_method_beside_the_labels_alone(job, tmp_path, capsy
         assert entry["interval"][0] < entry["accuracy"] < entry["interval"][1]
         assert entry["accuracy"] > entry["majority_accuracy"]
         assert name in printed
+
+
+def test_without_review_no_label_is_held_out(job, tmp_path, monkeypatch):
+    monkeypatch.setattr("sslgraph.learning.estimator.Classifier._held_out", None)
+    assert sslgraph.run(job, {"output.review": False})["estimate"] is None
+    assert list(pd.read_csv(tmp_path / "out" / "predictions.csv")) == ["id", "label", "confidence", "source"]
+    assert "uncalibrated" in (tmp_path / "out" / "report.html").read_text()
