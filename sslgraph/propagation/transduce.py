@@ -42,6 +42,11 @@ class Settings:
     alpha: float = 0.99
     reweight: bool = False
 
+    @property
+    def is_signed(self) -> bool:
+        """Whether scores are centered on zero, and not shares of one."""
+        return self.method == "poisson"
+
     def equation(self, graph: Graph, seeds: Seeds, like: Solver | None) -> Equation:
         if self.method == "harmonic":
             return Harmonic(graph.adjacency, seeds, self.reweight)  # its matrix changes with the labels
@@ -75,37 +80,21 @@ def transduce(
 
     Calls that pass the same `shared` list, empty at first, set up one preconditioner between them if they can.
     """
-    labeled, n_nodes = codes != UNLABELED, graph.adjacency.n_nodes
-    prior = (
-        np.bincount(codes[labeled], minlength=n_classes) / labeled.sum() if settings.prior is None else settings.prior
-    )
-    signed, few = settings.method == "poisson", keeps_few(n_nodes + 1, n_classes)
-    rule, n_iter, residual = _rule(settings, few), 0, 0.0
+    labeled = codes != UNLABELED
+    label_shares = np.bincount(codes[labeled], minlength=n_classes) / labeled.sum()
+    prior = label_shares if settings.prior is None else settings.prior
+    few = keeps_few(graph.adjacency.n_nodes + 1, n_classes)
+    rule = _rule(settings, few)
     with stage("solve"):
         seeds = Seeds.of(graph, codes, n_classes)
-        equation, levels, kept = (
-            settings.equation(graph, seeds, shared[0] if shared else None),
-            None,
-            (BestScores if few else AllScores)(seeds),
-        )
+        equation = settings.equation(graph, seeds, shared[0] if shared else None)
         if shared == [] and settings.method != "harmonic":
             shared.append(equation.solver)
-        for classes in column_groups(n_classes):
-            guess = scores[:, classes] if warm and scores is not None else None
-            part = equation.solve(classes, settings.tol, settings.max_iter, guess)
-            n_iter, residual = max(n_iter, part.n_iter), max(residual, part.residual)
-            if scores is not None:
-                scores[:, classes] = part.solution
-            comparable = equation.comparable(part.solution, settings.tol, settings.max_iter)
-            levels = levels or Levels(seeds)  # after the first solve, whose peak memory it would add to
-            levels.observe(comparable, classes)
-            correction = levels.correction(rule, prior, signed=signed)
-            kept.add(comparable, classes, correction)
-            advance(classes.stop / n_classes)
-        del equation, part, comparable
+        kept = BestScores(seeds) if few else AllScores(seeds)
+        logits, n_iter, residual = _solve(equation, seeds, settings, rule, prior, kept, scores, warm)
+        del equation, kept
     with stage("labels"):
-        logits = kept.logits(correction, total=0 if signed else 1)
-        if signed and rule == "mass":
+        if settings.is_signed and rule == "mass":
             logits[:-1] = _by_mass(seeds, softmax(logits[:-1], axis=1), prior)
         if rule == "proportions":
             given = logits[seeds.nodes]
@@ -115,11 +104,8 @@ def transduce(
             fill(logits, seeds.nodes, lambda nodes: np.log(np.maximum(seeds.votes_at(nodes), LEAST_SHARE)))
         _guess_unreached(graph, seeds, prior, rng, logits)
         logits = logits.take(graph.node_of_row, axis=0)
-        fill(
-            logits,
-            np.flatnonzero(labeled & (graph.node_of_row < 0)),
-            lambda rows: _favoring(codes[rows], n_classes, 30),
-        )
+        nodeless = np.flatnonzero(labeled & (graph.node_of_row < 0))
+        fill(logits, nodeless, lambda rows: _favoring(codes[rows], n_classes, -np.log(LEAST_SHARE)))
     return Outcome(logits, np.append(seeds.reached, False)[graph.node_of_row] | labeled, prior, n_iter, residual)
 
 
@@ -131,8 +117,36 @@ def warn_of_unreached(reached: np.ndarray) -> None:
         )
 
 
+def _solve(
+    equation: Equation,
+    seeds: Seeds,
+    settings: Settings,
+    rule: str,
+    prior: np.ndarray,
+    kept: AllScores | BestScores,
+    scores: np.ndarray | None,
+    warm: bool,
+) -> tuple[Logits, int, float]:
+    """The nodes' balanced logits, a block of classes at a time, with the worst block's iterations and residual."""
+    levels, n_iter, residual = None, 0, 0.0
+    for classes in column_groups(len(prior)):
+        guess = scores[:, classes] if warm and scores is not None else None
+        part = equation.solve(classes, settings.tol, settings.max_iter, guess)
+        n_iter, residual = max(n_iter, part.n_iter), max(residual, part.residual)
+        if scores is not None:
+            scores[:, classes] = part.solution
+        comparable = equation.comparable(part.solution, settings.tol, settings.max_iter)
+        levels = levels or Levels(seeds)  # after the first solve, whose peak memory it would add to
+        levels.observe(comparable, classes)
+        correction = levels.correction(rule, prior, signed=settings.is_signed)
+        kept.add(comparable, classes, correction)
+        del part, comparable
+        advance(classes.stop / len(prior))
+    return kept.logits(correction, total=0 if settings.is_signed else 1), n_iter, residual
+
+
 def _rule(settings: Settings, keeps_few: bool) -> str:
-    signed = settings.method == "poisson"
+    signed = settings.is_signed
     if settings.balance == "auto" and settings.prior is not None:
         return "mass" if keeps_few and not signed else _rule(replace(settings, balance="proportions"), keeps_few)
     if keeps_few and (settings.balance == "proportions" or (signed and settings.balance == "mass")):
