@@ -14,7 +14,7 @@ from sslgraph.core.errors import InputError
 from sslgraph.io.source import reading
 from sslgraph.io.table import Table, column_names
 
-LOADED_VALUES = 1 << 23
+LOADED_VALUES = 100_000_000  # streaming decodes a file twice, and so takes three times as long
 _BATCH_VALUES = 1 << 21
 _BUFFER_BYTES = 1 << 16
 
