@@ -18,12 +18,3 @@ def graphlearning_harmonic(W: sp.csr_array, y: np.ndarray) -> np.ndarray:
 
     labeled = np.flatnonzero(y >= 0)
     return graphlearning.ssl.laplace(sp.csr_matrix(W)).fit(labeled, y[labeled])
-
-
-def graphlearning_labels(W: sp.csr_array, y: np.ndarray, method: str) -> np.ndarray:
-    import graphlearning
-
-    labeled, W = np.flatnonzero(y >= 0), sp.csr_matrix(W)
-    if method == "wnll":
-        return graphlearning.ssl.laplace(W, reweighting="wnll").fit_predict(labeled, y[labeled])
-    return graphlearning.ssl.poisson(W, solver="gradient_descent", max_iter=300).fit_predict(labeled, y[labeled])
