@@ -22,6 +22,7 @@ def _not_zero(n_jobs: int | None) -> int | None:
 
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
 Jobs = Annotated[int | None, AfterValidator(_not_zero), Field(description="Threads to use. All cores by default.")]

@@ -15,7 +15,7 @@ from sslgraph.core.blas import serial_blas
 from sslgraph.core.errors import InputError, warn
 from sslgraph.core.executor import threads
 from sslgraph.core.features import Matrix
-from sslgraph.core.parameters import Count, check_parameters, random_generator
+from sslgraph.core.parameters import Count, NonNegative, check_parameters, random_generator
 from sslgraph.core.progress import advance, stage
 from sslgraph.core.state import State
 from sslgraph.learning.estimator import Transduction
@@ -29,7 +29,6 @@ from sslgraph.mixture.passes import Rows, fill_rows
 from sslgraph.mixture.selection import fit_best
 from sslgraph.mixture.start import FamilyMaker, Setting, first_mixture
 
-NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Tolerance = Annotated[NonNegative, Field(description="EM stops when a step gains less log-likelihood a row than this.")]
 _GUESS_RANGE = 0.1
 """How far apart the logits of an unreached row are, at most."""

@@ -13,10 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from sslgraph.core.errors import InputError
 from sslgraph.core.features import Matrix, first_value
-from sslgraph.core.parameters import Count, Positive, check_parameters
+from sslgraph.core.parameters import Count, NonNegative, Positive, check_parameters
 from sslgraph.core.state import State
 from sslgraph.learning.labels import UNLABELED
-from sslgraph.mixture.base import MixtureClassifier, NonNegative, Tolerance
+from sslgraph.mixture.base import MixtureClassifier, Tolerance
 from sslgraph.mixture.candidates import covariance_values, gaussian_pairs, row_total_grid
 from sslgraph.mixture.columns import Columns
 from sslgraph.mixture.gaussian import GaussianFamily, Gaussians

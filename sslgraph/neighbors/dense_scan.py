@@ -14,7 +14,7 @@ from sslgraph.core.lanes import HAS_AVX512, below, least, load, lowest_bit, n_bi
 from sslgraph.linalg.adjacency import node_ahead
 from sslgraph.linalg.blocks import aligned_zeros
 from sslgraph.neighbors.points import Points, dense_distance, fetch_row, scale_of
-from sslgraph.neighbors.shortlist import CANCELLED, LARGEST, ROUNDING, Shortlists, bound, offer
+from sslgraph.neighbors.shortlist import CANCELLED, KEPT, LARGEST, ROUNDING, Shortlists, bound, offer
 
 _TILE = 6
 _STRIP = 32 if HAS_AVX512 else 16
@@ -23,7 +23,6 @@ _PANEL_VALUES = 100_000  # stays in the second-level cache
 _MAX_PANEL_ROWS = 512
 _ROWS_AHEAD = 16
 _TINY = np.finfo(np.float32).tiny
-_KEPT = np.float32(1 - ROUNDING)
 
 
 class _Scratch(NamedTuple):
@@ -78,7 +77,7 @@ def _pack(targets: Any, members: np.ndarray, first: int, count: int, scratch: _S
         _center(targets, members[first + place], scratch, np.int64(0))
         for column in range(X.shape[1]):
             scratch.panel[place // _STRIP, column, place % _STRIP] = np.float32(-2) * scratch.tile[0, column]
-        scratch.panel_norms[place] = _KEPT * scratch.tile_norms[0]  # low on purpose: rounding must hide no neighbor
+        scratch.panel_norms[place] = KEPT * scratch.tile_norms[0]
         largest = max(largest, scratch.tile_norms[0])
     for place in range(count, -(-count // _STRIP) * _STRIP):
         scratch.panel_norms[place] = np.inf
@@ -122,7 +121,7 @@ def _select(
     """Offer a query those targets of the panel that might belong in its list."""
     queries, row, targets, members, first = pair
     norm = scratch.tile_norms[slot]
-    limit = bound(lists, query) - _KEPT * norm
+    limit = bound(lists, query) - KEPT * norm
     minima = load(scratch.sums, (slot, 0), _STRIP_WIDTH)
     for strip in range(1, n_strips):
         minima = least(minima, load(scratch.sums, (slot, strip * _STRIP), _STRIP_WIDTH))
@@ -139,7 +138,7 @@ def _select(
             if distance < CANCELLED * (norm + scratch.panel_norms[place]):
                 distance = np.float32(dense_distance(queries, row, targets, members[first + np.int64(place)]))
             offer(lists, query, distance, first + np.int64(place))
-        limit = min(limit, bound(lists, query) - _KEPT * norm)
+        limit = min(limit, bound(lists, query) - KEPT * norm)
 
 
 @kernel

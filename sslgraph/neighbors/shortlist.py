@@ -15,6 +15,8 @@ from sslgraph.linalg.blocks import aligned_zeros
 
 ROUNDING = np.float32(1e-5)
 """Bounds the error of a distance found from dot products, as a share of the two squared norms."""
+KEPT = np.float32(1 - ROUNDING)
+"""Norms are scaled down by this before a target is ruled out, so that rounding hides no neighbor."""
 CANCELLED = np.float32(1 / 16)
 """A distance below this share of the norms has lost too many digits, and is worked out again directly."""
 LARGEST = np.float32(1e16)

@@ -13,11 +13,10 @@ from sslgraph.core.lanes import below, load, lowest_bit, prefetch, store, zeros
 from sslgraph.linalg.adjacency import fetch_edges
 from sslgraph.linalg.blocks import aligned_zeros
 from sslgraph.neighbors.points import Points, scale_of, sparse_distance
-from sslgraph.neighbors.shortlist import CANCELLED, LARGEST, ROUNDING, Shortlists, bound, offer
+from sslgraph.neighbors.shortlist import CANCELLED, KEPT, LARGEST, ROUNDING, Shortlists, bound, offer
 
 _STRIP = 64
 _STRIP_WIDTH = (0,) * _STRIP
-_KEPT = np.float32(1 - ROUNDING)
 
 
 class _Scratch(NamedTuple):
@@ -84,7 +83,7 @@ def _pack(targets: Any, strip: np.ndarray, scratch: _Scratch) -> None:
             value = _clamped(values[entry] * scale_of(scales, row))
             scratch.panel[scratch.line_of_column[columns[entry]], lane] = np.float32(-2) * value
             norm += value * value
-        scratch.panel_norms[lane] = _KEPT * norm
+        scratch.panel_norms[lane] = KEPT * norm
 
 
 @kernel
@@ -113,7 +112,7 @@ def scan(
                     line = scratch.line_of_column[columns[entry]]
                     sums += load(scratch.panel, (line, 0), _STRIP_WIDTH) * values[entry]
                 norm = norms[query]
-                hits = below(sums, bound(lists, query) - _KEPT * norm)
+                hits = below(sums, bound(lists, query) - KEPT * norm)
                 store(scratch.sums, 0, sums)
                 while hits:
                     lane = lowest_bit(hits)

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sslgraph.core.errors import warn
 from sslgraph.core.features import Matrix
-from sslgraph.core.parameters import Count, Positive
+from sslgraph.core.parameters import Count, NonNegative, Positive
 from sslgraph.core.progress import stage
 from sslgraph.core.state import State
 from sslgraph.learning.estimator import Transduction
@@ -26,8 +26,6 @@ _COST = 5.0  # of a labeled row, where the rows' mean squared distance from thei
 _UNLABELED_WEIGHT = 1 / 3  # of all unlabeled rows together, against that of the labeled rows
 _LOGITS_PER_MARGIN = 3.0
 _MAX_LOGIT = 1e30
-
-NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
