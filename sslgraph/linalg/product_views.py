@@ -17,7 +17,7 @@ class Products(Protocol):
     def n_features(self) -> int: ...
     def __len__(self) -> int: ...
     def take(self, rows: np.ndarray) -> "Products": ...
-    def times(self, block: np.ndarray, shift: Any = None, out: Any = None) -> np.ndarray: ...
+    def times(self, block: np.ndarray, shift: Any = None) -> np.ndarray: ...
     def transposed_times(self, block: np.ndarray) -> np.ndarray: ...
     def gram_times(self, block: np.ndarray, shift: np.ndarray, weights: np.ndarray) -> np.ndarray: ...
 
@@ -46,8 +46,8 @@ class PartitionedProducts:
         rows = self.rows[rows]
         return FeatureProducts(self.X[rows]) if self.X.is_few(len(rows)) else PartitionedProducts(self.X, rows)
 
-    def times(self, block: np.ndarray, shift: Any = None, out: Any = None) -> np.ndarray:
-        result = np.empty((len(self), block.shape[1]), block.dtype) if out is None else out
+    def times(self, block: np.ndarray, shift: Any = None) -> np.ndarray:
+        result = np.empty((len(self), block.shape[1]), block.dtype)
         for at, outputs in self.X.map_parts(_times, self.rows, lambda at: (block, shift)):
             result[at] = outputs
         return result
@@ -81,8 +81,8 @@ class ScaledProducts:
     def take(self, rows: np.ndarray) -> Products:
         return ScaledProducts(self.plain.take(rows), self.factors)
 
-    def times(self, block: np.ndarray, shift: Any = None, out: Any = None) -> np.ndarray:
-        return self.plain.times(block * self.factors[:, None], shift, out)
+    def times(self, block: np.ndarray, shift: Any = None) -> np.ndarray:
+        return self.plain.times(block * self.factors[:, None], shift)
 
     def transposed_times(self, block: np.ndarray) -> np.ndarray:
         return self._scaled(self.plain.transposed_times(block))

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -17,21 +17,24 @@ from sslgraph.core.executor import threads
 from sslgraph.core.features import Matrix
 from sslgraph.core.parameters import Count, NonNegative, check_parameters, random_generator
 from sslgraph.core.progress import advance, stage
+from sslgraph.core.rows import fill_rows
 from sslgraph.core.state import State
 from sslgraph.learning.estimator import Transduction
 from sslgraph.learning.labels import UNLABELED, encode_labels, match_labels
+from sslgraph.learning.logits import Logits, new_logits
 from sslgraph.learning.loop import SemiSupervisedClassifier
 from sslgraph.learning.prior import ClassPrior, check_prior
+from sslgraph.learning.reach import WITHIN, Reach, training_result, with_guesses
 from sslgraph.mixture.candidates import weight_grid
 from sslgraph.mixture.em import Fit, Schedule, absorb, run_em
 from sslgraph.mixture.model import IGNORED, Family, Mixture, Statistics
-from sslgraph.mixture.passes import Rows, fill_rows
+from sslgraph.mixture.passes import Rows
 from sslgraph.mixture.selection import fit_best
 from sslgraph.mixture.start import FamilyMaker, Setting, first_mixture
 
 Tolerance = Annotated[NonNegative, Field(description="EM stops when a step gains less log-likelihood a row than this.")]
-_GUESS_RANGE = 0.1
-"""How far apart the logits of an unreached row are, at most."""
+Plan = tuple[list[Setting], Callable[[Rows], FamilyMaker]]
+"""The settings to try, the safest first, and how to make their families from any set of labels."""
 _Trials = list[dict[str, str | bool | int | float | None]]
 
 
@@ -55,7 +58,7 @@ class MixtureClassifier(SemiSupervisedClassifier):
 
     _form_name: ClassVar[str]
     """The parameter that is chosen along with the weight."""
-    _unreached_reason: ClassVar[str]
+    _takes_counts: ClassVar[bool]
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Learn from one more chunk of rows. `transduction_` then describes this chunk.
@@ -110,14 +113,8 @@ class MixtureClassifier(SemiSupervisedClassifier):
         }
 
     @abstractmethod
-    def _strays(self, rows: Rows, rng: np.random.Generator) -> np.ndarray:
-        """True for the rows that the mixture can say nothing about, and must not learn from."""
-
-    @abstractmethod
-    def _plan(
-        self, rows: Rows, weights: list[float], rng: np.random.Generator
-    ) -> tuple[list[tuple[Any, float]], Callable[[Rows], FamilyMaker]]:
-        """The forms and weights to try, the safest first, and how to make their families from any set of labels."""
+    def _plan(self, rows: Rows, by_weight: list[Setting], rng: np.random.Generator) -> Plan:
+        """`by_weight` has a setting for each unlabeled weight, in rising order, with the user's form."""
 
     @abstractmethod
     def _restore_family(self, state: State, n_components: int) -> Family:
@@ -133,10 +130,11 @@ class MixtureClassifier(SemiSupervisedClassifier):
         preparing, choosing, fitting = random_generator(self.random_state).integers(2**63, size=3)
         prior, rng = check_prior(self.class_prior, self.classes_), np.random.default_rng(preparing)
         with stage("choose settings"):
-            rows, reached = self._screen(X, codes, rng)
+            self._reach = Reach.of(X, codes, rng, self._takes_counts)
+            rows, verdicts = self._screen(X, codes, self._reach)
             weights = weight_grid(rows) if self.unlabeled_weight == "auto" else [float(self.unlabeled_weight)]
-            pairs, families_of = self._plan(rows, weights, rng)
-        settings = [Setting(form, weight, int(self.components_per_class), prior) for form, weight in pairs]
+            form, per_class = getattr(self, self._form_name), int(self.components_per_class)
+            settings, families_of = self._plan(rows, [Setting(form, w, per_class, prior) for w in weights], rng)
         batch_size = None if self.batch_size == "auto" else int(self.batch_size or len(codes))
         schedule = Schedule(self.max_iter, self.tol, batch_size)
 
@@ -153,44 +151,38 @@ class MixtureClassifier(SemiSupervisedClassifier):
         self.unlabeled_weight_ = setting.unlabeled_weight
         self.trials_: _Trials = [trial.describe(self._form_name) for trial in trials]
         self.history_, self.n_passes_ = np.empty(0), 0.0
-        return self._adopt(fit, X, codes, reached)
+        return self._adopt(fit, X, codes, verdicts)
 
     @serial_blas()
     def _absorb(self, X: Matrix, codes: np.ndarray) -> Transduction:
         with stage("EM"):
-            rows, reached = self._screen(X, codes, random_generator(self.random_state))
-            fit = absorb(self._mixture, self._statistics, rows, self.unlabeled_weight_)
-        return self._adopt(fit, X, codes, reached)
+            reach = Reach.of(X, codes, random_generator(self.random_state), self._takes_counts, self._reach)
+            rows, verdicts = self._screen(X, codes, reach)
+            fit = absorb(self._mixture, rows, self.unlabeled_weight_)
+            self._reach = replace(reach, radius=max(reach.radius, self._reach.radius))
+        return self._adopt(fit, X, codes, verdicts)
 
-    def _screen(self, X: Matrix, codes: np.ndarray, rng: np.random.Generator) -> tuple[Rows, np.ndarray | None]:
-        """The rows to learn from, and `Transduction.reached`."""
-        rows = Rows.of(X, codes, len(self.classes_))
-        strays = self._strays(rows, rng)
-        if not strays.any():
-            return rows, None
-        reached = ~strays | (codes != UNLABELED)
-        return Rows.of(X, np.where(strays, IGNORED, codes), rows.n_classes), None if reached.all() else reached
+    def _screen(self, X: Matrix, codes: np.ndarray, reach: Reach) -> tuple[Rows, np.ndarray]:
+        """The rows to learn from, and the verdicts on all. A wild row spoils a Gaussian even if it has a label."""
+        verdicts = reach.verdicts(X)
+        left_out = (verdicts != WITHIN) & (codes == UNLABELED if self._takes_counts else True)
+        return Rows.of(X, np.where(left_out, IGNORED, codes) if left_out.any() else codes, len(self.classes_)), verdicts
 
-    def _adopt(self, fit: Fit, X: Matrix, codes: np.ndarray, reached: np.ndarray | None) -> Transduction:
-        self._mixture, self._statistics, self.converged_ = fit.mixture, fit.statistics, fit.converged
+    def _adopt(self, fit: Fit, X: Matrix, codes: np.ndarray, verdicts: np.ndarray) -> Transduction:
+        self._mixture, self.converged_ = fit.mixture, fit.converged
         self.history_, self.n_passes_ = np.append(self.history_, fit.history), self.n_passes_ + fit.passes
         self.n_iter_ = len(self.history_)
         with stage("label"):
-            logits = self._predict_logits(X)
-        if reached is not None:
-            lowest = logits[~reached].min(axis=1, keepdims=True)
-            logits[~reached] *= _GUESS_RANGE / np.maximum(-lowest, _GUESS_RANGE)
-            warn(f"{len(lowest):,} of the rows {self._unreached_reason}. They are guessed, and marked unreached.")
-        return Transduction(logits, reached)
+            return training_result(self._logits_of(X), verdicts, codes)
 
     def _predict(self, X: Matrix) -> Transduction:
-        return Transduction(self._predict_logits(X))
+        return with_guesses(self._logits_of(X), self._reach.verdicts(X))
 
-    def _predict_logits(self, X: Matrix) -> np.ndarray:
-        return self._map(self._mixture.logits, X, np.empty((X.shape[0], len(self.classes_)), np.float32))
+    def _logits_of(self, X: Matrix) -> Logits:
+        return self._map(self._mixture.logits, X, new_logits(X.shape[0], len(self.classes_)))
 
     @serial_blas()
-    def _map(self, task: Callable[[Matrix], np.ndarray], X: Matrix, result: np.ndarray) -> np.ndarray:
+    def _map(self, task: Callable[[Matrix], np.ndarray], X: Matrix, result: Any) -> Any:
         return fill_rows(task, X, self._mixture.family.block_rows(X), result)
 
     def _draw_components(self, n_samples: int, random_state: Any) -> tuple[np.ndarray, np.random.Generator]:
@@ -203,16 +195,18 @@ class MixtureClassifier(SemiSupervisedClassifier):
         return self.classes_[components // self._mixture.weights.shape[1]]
 
     def _export(self) -> dict[str, Any]:
-        sums = {f"sums{position}": np.ascontiguousarray(part) for position, part in enumerate(self._statistics.sums)}
+        statistics = self._mixture.statistics
+        sums = {f"sums{position}": np.ascontiguousarray(part) for position, part in enumerate(statistics.sums)}
         return {
             "family": self._mixture.family.export(),
-            "statistics": {"counts": self._statistics.counts, **sums},
+            "statistics": {"counts": statistics.counts, **sums},
             "class_prior": self._mixture.class_prior,
             "unlabeled_weight": self.unlabeled_weight_,
             "history": self.history_,
             "converged": self.converged_,
             "passes": self.n_passes_,
             "trials": self.trials_,
+            "reach": self._reach.export(),
         }
 
     def _import(self, state: State, n_rows: int) -> None:
@@ -223,9 +217,9 @@ class MixtureClassifier(SemiSupervisedClassifier):
         sums = [stored.array(f"sums{position}", shape, np.float64) for position, shape in enumerate(family.sum_shapes)]
         prior = state.array("class_prior", (n_classes,), np.float64) if "class_prior" in state else None
         state.require(prior is None or (prior > 0).all(), "class_prior")
-        self._statistics = Statistics(counts, tuple(sums))
+        self._reach = Reach.restore(state, n_classes, self.n_features_in_)
         with np.errstate(all="ignore"):
-            self._mixture = Mixture.estimate(family, self._statistics, n_classes, prior)
+            self._mixture = Mixture.estimate(family, Statistics(counts, tuple(sums)), n_classes, prior)
             state.require(np.isfinite(self._mixture.components.penalty()), "statistics")
         self.unlabeled_weight_ = state.value("unlabeled_weight", NonNegative)
         self.history_ = state.array("history", (None,), np.float64)

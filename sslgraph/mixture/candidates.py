@@ -1,10 +1,14 @@
 """The settings that `auto` tries, each list with the safest first."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from sslgraph.core.rows import is_thin, spread_rows
 from sslgraph.mixture.gaussian import MATRIX_TYPES
-from sslgraph.mixture.passes import Rows, is_thin, spread_rows
+from sslgraph.mixture.passes import Rows
 from sslgraph.mixture.shrinkage import MAX_RANK
+from sslgraph.mixture.start import Setting
 
 _SHORT_ROW = 15.0
 _LONGEST_ROW = 1e5
@@ -12,6 +16,7 @@ _SAMPLE_ROWS = 256
 _TYPES = ("tied", "diag", "spherical", "full")
 _VALUES_FACTORED_ONCE = 1 << 23
 _VALUES_FACTORED_OFTEN = 1 << 20
+_COSTLY_VALUES = 1 << 12
 
 
 def weight_grid(rows: Rows) -> list[float]:
@@ -41,13 +46,14 @@ def affordable_types(rows: Rows, unlabeled_weight: float, per_class: int) -> lis
     return kinds
 
 
-def gaussian_pairs(rows: Rows, weights: list[float], per_class: int) -> list[tuple[str, float]]:
-    """Covariance types with weights. Without correlations, a middle weight is seldom better than both ends."""
+def gaussian_settings(rows: Rows, by_weight: list[Setting]) -> list[Setting]:
+    """Each with its covariance types. Without correlations, a middle weight is seldom better than both ends."""
+    large = covariance_values("full", rows, by_weight[0].per_class) > _COSTLY_VALUES
     return [
-        (kind, weight)
-        for weight in weights
-        for kind in affordable_types(rows, weight, per_class)
-        if kind in MATRIX_TYPES or weight in (weights[0], weights[-1])
+        replace(setting, form=kind, costly=large and kind == "full" and setting is not by_weight[0])
+        for setting in by_weight
+        for kind in affordable_types(rows, setting.unlabeled_weight, setting.per_class)
+        if kind in MATRIX_TYPES or setting is by_weight[0] or setting is by_weight[-1]
     ]
 
 
@@ -56,10 +62,9 @@ def row_total_grid(rows: Rows, rng: np.random.Generator) -> list[float]:
 
     That length is counted in the least step between two values, so that it does not depend on the data's scale.
     """
-    size = min(len(rows.codes), _SAMPLE_ROWS)
-    sample = rows.X[spread_rows(len(rows.codes), size, rng, 0, size)]
+    sample = rows.X[spread_rows(len(rows.codes), _SAMPLE_ROWS, rng)]
     values = (sample if isinstance(sample, np.ndarray) else sample.data).astype(np.float64)
-    length = values.sum() / size / np.diff(np.union1d(values, 0)).min(initial=np.inf)
+    length = values.sum() / sample.shape[0] / np.diff(np.union1d(values, 0)).min(initial=np.inf)
     weighted_text = length > _LONGEST_ROW and is_thin(rows.X)  # such as TF-IDF, which has no true length
     if length < 2 * _SHORT_ROW or weighted_text:
         return [_SHORT_ROW]

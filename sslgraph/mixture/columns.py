@@ -7,7 +7,8 @@ import scipy.sparse as sp
 
 from sslgraph.core.errors import InputError
 from sslgraph.core.features import Matrix
-from sslgraph.mixture.gaussian import centered_moments, densify
+from sslgraph.core.rows import densify
+from sslgraph.mixture.gaussian import centered_moments
 from sslgraph.mixture.model import IGNORED
 from sslgraph.mixture.passes import Batch, Rows, block_rows, total
 

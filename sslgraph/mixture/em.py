@@ -6,13 +6,13 @@ are blended into the running statistics, until more rows gain nothing or a batch
 """
 
 from collections.abc import Callable
-from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sslgraph.learning.labels import UNLABELED
 from sslgraph.mixture.model import Mixture, Statistics
-from sslgraph.mixture.passes import Rows, expect, mean_log_likelihood
+from sslgraph.mixture.passes import Rows, expect, log_likelihood
 
 _STEP_SIZE = 0.75
 """The share of a doubled batch in the running statistics. It has 2/3 of the rows, and the newer responsibilities."""
@@ -30,15 +30,11 @@ class Schedule:
     """The least gain in the objective, for each row's worth of weight, that is worth another step."""
     batch_size: int | None = None
     """Of the first steps. None leaves it to the family."""
-    refine: bool = True
-    """False stops where the batches would begin to grow."""
 
 
 @dataclass(frozen=True)
 class Fit:
     mixture: Mixture
-    statistics: Statistics
-    """What `mixture` was estimated from."""
     history: list[float]
     """The objective before each step, divided by the rows' total weight."""
     converged: bool
@@ -64,12 +60,10 @@ class _Pace:
     calm_steps: int = 0
     converged: bool = False
 
-    def observe(self, gain: float, exact: bool) -> None:
+    def observe(self, gain: float) -> None:
         tol = self.schedule.tol
-        if exact or self.size == self.n_rows:
+        if self.size == self.n_rows:
             self.converged = abs(gain) < tol
-        elif not self.schedule.refine:
-            self.converged = gain < tol
         else:
             self.calm_steps = self.calm_steps + 1 if self.growing and abs(gain) < tol else 0
             self.converged = self.calm_steps == _CALM_STEPS
@@ -89,58 +83,45 @@ def run_em(
     on_step: Callable[[float], None] = lambda fraction: None,
 ) -> Fit:
     """Raise Σ_labeled log p(x, y) + unlabeled_weight · Σ_unlabeled log p(x) - penalty, starting from `mixture`."""
-    n_rows, block_rows = len(rows.codes), mixture.family.block_rows(rows.X)
-    unlabeled_mass = unlabeled_weight * rows.n_unlabeled
-    mass = len(rows.labeled) + unlabeled_mass
-    size = first_batch_size(mixture, rows, schedule.batch_size) if unlabeled_mass else n_rows
+    n_rows, unlabeled_mass = len(rows.codes), unlabeled_weight * rows.n_unlabeled
+    size = _first_batch_size(mixture, rows, schedule.batch_size) if unlabeled_mass else n_rows
     pace = _Pace(schedule, size, n_rows, mixture.family.n_parameters)
     # Two batches differ in likelihood by more than two steps do, so progress is measured on rows that stay the same.
-    monitor = None if size == n_rows else rows.unlabeled_batch(max(size // 2, _LEAST_MONITOR), rng)
+    monitor = None if size == n_rows else rows.em_batch(max(size // 2, _LEAST_MONITOR), unlabeled_weight, rng)
     history: list[float] = []
-    running = estimated_from = None
-    read = 0
+    passes = 0.0
 
-    def record(labeled_likelihood: float, unlabeled_likelihood: float) -> None:
-        objective = labeled_likelihood + unlabeled_weight * unlabeled_likelihood - mixture.components.penalty()
-        history.append(objective / mass)
+    def record(likelihood: float) -> None:
+        history.append((likelihood - mixture.components.penalty()) / (len(rows.labeled) + unlabeled_mass))
         if len(history) > 1:
-            pace.observe(history[-1] - history[-2], exact=monitor is None)
+            pace.observe(history[-1] - history[-2])
 
     while len(history) < schedule.max_iter and not pace.converged:
-        statistics, labeled_likelihood = expect(mixture, rows.batch(rows.labeled), block_rows)
         if monitor is not None:
-            record(labeled_likelihood, rows.n_unlabeled * mean_log_likelihood(mixture, monitor, block_rows))
-            if pace.converged and estimated_from is not None:
-                return Fit(mixture, estimated_from, history, True, read / n_rows)
-        likelihood = 0.0
-        if unlabeled_mass:
-            fresh, likelihood = expect(mixture, rows.unlabeled_batch(pace.size, rng), block_rows)
-            running = _blend(running if pace.blends else None, fresh, unlabeled_mass)
-            statistics += running
-            read += pace.size
+            record(log_likelihood(mixture, monitor))
+            if pace.converged:
+                break
+        fresh, likelihood = expect(mixture, rows.em_batch(pace.size, unlabeled_weight, rng))
+        statistics = _blend(mixture.statistics, fresh) if pace.blends else fresh
+        passes += pace.size / n_rows * (unlabeled_mass > 0)
         if monitor is None:
-            record(labeled_likelihood, likelihood)
+            record(likelihood)
         pace.converged |= is_closed_form(mixture, unlabeled_mass)
-        mixture, estimated_from = mixture.updated(statistics), statistics
+        mixture = mixture.updated(statistics)
         on_step(len(history) / schedule.max_iter)
-    return Fit(mixture, statistics, history, pace.converged, read / n_rows)
+    return Fit(mixture, history, pace.converged, passes)
 
 
-def absorb(mixture: Mixture, statistics: Statistics, rows: Rows, unlabeled_weight: float) -> Fit:
-    """One step of online EM: add new rows to the `statistics` of all earlier ones, the labeled rows first."""
-    statistics, objective, mass = deepcopy(statistics), 0.0, 0.0
-    everything = rows.unlabeled_batch(len(rows.codes), np.random.default_rng(0))
-    for batch, n_used, weight in (
-        (rows.batch(rows.labeled), len(rows.labeled), 1.0),
-        (everything, rows.n_unlabeled, unlabeled_weight),
-    ):
-        if n_used * weight > 0:
-            fresh, likelihood = expect(mixture, batch, mixture.family.block_rows(rows.X))
-            fresh *= weight
-            statistics += fresh
+def absorb(mixture: Mixture, rows: Rows, unlabeled_weight: float) -> Fit:
+    """One step of online EM: add new rows to the statistics of all earlier ones, the labeled rows first."""
+    objective, mass = 0.0, 0.0
+    for chosen, weight in (rows.labeled, 1.0), (np.flatnonzero(rows.codes == UNLABELED), unlabeled_weight):
+        if len(chosen) * weight > 0:
+            statistics, likelihood = expect(mixture, replace(rows.batch(chosen), unlabeled_weight=weight))
+            statistics += mixture.statistics
             mixture = mixture.updated(statistics)
-            objective, mass = objective + weight * likelihood, mass + weight * n_used
-    return Fit(mixture, statistics, [objective / mass] if mass else [], True, float(unlabeled_weight > 0))
+            objective, mass = objective + likelihood, mass + weight * len(chosen)
+    return Fit(mixture, [objective / mass] if mass else [], True, float(unlabeled_weight > 0))
 
 
 def is_closed_form(mixture: Mixture, unlabeled_mass: float) -> bool:
@@ -148,7 +129,7 @@ def is_closed_form(mixture: Mixture, unlabeled_mass: float) -> bool:
     return unlabeled_mass == 0 and mixture.weights.shape[1] == 1
 
 
-def first_batch_size(mixture: Mixture, rows: Rows, batch_size: int | None) -> int:
+def _first_batch_size(mixture: Mixture, rows: Rows, batch_size: int | None) -> int:
     if batch_size is not None:
         return min(max(batch_size, mixture.family.batch_rows(rows.X) // _LEEWAY), len(rows.codes))
     # Every step reads the labeled rows anyway, so a smaller batch than theirs would save little.
@@ -159,13 +140,9 @@ def _whole_if_near(size: int, n_rows: int) -> int:
     return n_rows if 2 * size > n_rows else size
 
 
-def _blend(running: Statistics | None, fresh: Statistics, mass: float) -> Statistics:
-    """Scale a batch's statistics to the `mass` that they stand for, and step towards them. Both are used up."""
-    drawn = fresh.counts.sum()
-    if drawn == 0:
-        return fresh if running is None else running
-    fresh *= mass / drawn * (1 if running is None else _STEP_SIZE)
-    if running is not None:
-        running *= 1 - _STEP_SIZE
-        fresh += running
+def _blend(running: Statistics, fresh: Statistics) -> Statistics:
+    """A step from the one towards the other. Both are used up."""
+    fresh *= _STEP_SIZE
+    running *= 1 - _STEP_SIZE
+    fresh += running
     return fresh

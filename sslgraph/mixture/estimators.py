@@ -1,7 +1,6 @@
 """The public mixture estimators."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any, Literal, cast
 
@@ -15,18 +14,15 @@ from sslgraph.core.errors import InputError
 from sslgraph.core.features import Matrix, first_value
 from sslgraph.core.parameters import Count, NonNegative, Positive, check_parameters
 from sslgraph.core.state import State
-from sslgraph.learning.labels import UNLABELED
-from sslgraph.mixture.base import MixtureClassifier, Tolerance
-from sslgraph.mixture.candidates import covariance_values, gaussian_pairs, row_total_grid
+from sslgraph.mixture.base import MixtureClassifier, Plan, Tolerance
+from sslgraph.mixture.candidates import covariance_values, gaussian_settings, row_total_grid
 from sslgraph.mixture.columns import Columns
 from sslgraph.mixture.gaussian import GaussianFamily, Gaussians
 from sslgraph.mixture.low_rank import LowRankFamily
 from sslgraph.mixture.multinomial import MultinomialFamily, Multinomials, mean_row, multinomial_family
-from sslgraph.mixture.passes import Rows, block_rows, fill_rows
-from sslgraph.mixture.products import row_totals
-from sslgraph.mixture.reach import far_rows
+from sslgraph.mixture.passes import Rows
 from sslgraph.mixture.shrinkage import Shrinkage
-from sslgraph.mixture.start import FamilyMaker
+from sslgraph.mixture.start import Setting
 
 MAX_COVARIANCE_VALUES = 1 << 27
 
@@ -52,7 +48,7 @@ class SemiSupervisedGMM(MixtureClassifier):
     ] = "auto"
 
     _form_name = "covariance_type"
-    _unreached_reason = "lie far beyond every labeled row, and were left out of the fit"
+    _takes_counts = False
 
     @property
     def covariance_type_(self) -> str:
@@ -66,7 +62,7 @@ class SemiSupervisedGMM(MixtureClassifier):
     @property
     def covariances_(self) -> np.ndarray:
         """(K, d, d) if full, (d, d) if tied or low_rank, (K, d) if diag and (K,) if spherical."""
-        return self._family.covariances(self._statistics)
+        return self._family.covariances(self._mixture.statistics)
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[np.ndarray, np.ndarray]:
         """Rows drawn from the mixture, and their classes. The seed is the estimator's own unless one is given."""
@@ -78,25 +74,16 @@ class SemiSupervisedGMM(MixtureClassifier):
         check_is_fitted(self)
         return cast(GaussianFamily | LowRankFamily, self._mixture.family)
 
-    def _strays(self, rows: Rows, rng: np.random.Generator) -> np.ndarray:
-        if self.__sklearn_is_fitted__():
-            return far_rows(rows, self.means_[self._statistics.counts > 0], rng)
-        return far_rows(rows, np.empty((0, rows.X.shape[1])), rng)
-
-    def _plan(
-        self, rows: Rows, weights: list[float], rng: np.random.Generator
-    ) -> tuple[list[tuple[Any, float]], Callable[[Rows], FamilyMaker]]:
+    def _plan(self, rows: Rows, by_weight: list[Setting], rng: np.random.Generator) -> Plan:
         size = covariance_values(self.covariance_type, rows, self.components_per_class)
         if size > MAX_COVARIANCE_VALUES:
             raise InputError(
                 f"covariance_type={self.covariance_type!r} needs {size:,} values for {rows.X.shape[1]:,} columns, but "
                 f"the limit is {MAX_COVARIANCE_VALUES:,}. Use 'auto', 'low_rank' or 'diag', or fewer columns."
             )
-        pairs: list[tuple[Any, float]] = [(self.covariance_type, weight) for weight in weights]
-        if self.covariance_type == "auto":
-            pairs = gaussian_pairs(rows, weights, self.components_per_class)
+        settings = gaussian_settings(rows, by_weight) if self.covariance_type == "auto" else by_weight
         columns, pseudo_rows = Columns.of(rows, rng), None if self.shrinkage == "auto" else float(self.shrinkage)
-        return pairs, lambda part: Shrinkage(part, columns, pseudo_rows).family
+        return settings, lambda part: Shrinkage(part, columns, pseudo_rows).family
 
     def _restore_family(self, state: State, n_components: int) -> GaussianFamily | LowRankFamily:
         kind = LowRankFamily if state.value("kind", str) == LowRankFamily.kind else GaussianFamily
@@ -121,7 +108,7 @@ class SemiSupervisedNB(MixtureClassifier):
     tol: Tolerance = 1e-2
 
     _form_name = "row_total"
-    _unreached_reason = "are all zeros"
+    _takes_counts = True
 
     @property
     def row_total_(self) -> float | None:
@@ -155,18 +142,12 @@ class SemiSupervisedNB(MixtureClassifier):
             )
         return X
 
-    def _strays(self, rows: Rows, rng: np.random.Generator) -> np.ndarray:
-        empty = np.empty(len(rows.codes), dtype=bool)
-        fill_rows(lambda block: row_totals(block)[:, 0] == 0, rows.X, block_rows(rows.X, 1), empty)
-        return empty & (rows.codes == UNLABELED)
-
-    def _plan(
-        self, rows: Rows, weights: list[float], rng: np.random.Generator
-    ) -> tuple[list[tuple[Any, float]], Callable[[Rows], FamilyMaker]]:
+    def _plan(self, rows: Rows, by_weight: list[Setting], rng: np.random.Generator) -> Plan:
         mean, alpha = mean_row(rows, self.row_total is not None, rng), None if self.alpha == "auto" else self.alpha
         totals = row_total_grid(rows, rng) if self.row_total == "auto" else [self.row_total and float(self.row_total)]
-        pairs = [(total, weight) for weight in sorted({weights[0], weights[-1]}) for total in totals]
-        return pairs, lambda part: partial(multinomial_family, part, mean, alpha)
+        ends = by_weight[:1] + by_weight[1:][-1:]
+        settings = [replace(setting, form=total) for setting in ends for total in totals]
+        return settings, lambda part: partial(multinomial_family, part, mean, alpha)
 
     def _restore_family(self, state: State, n_components: int) -> MultinomialFamily:
         return MultinomialFamily.restore(state, n_components, self.n_features_in_)

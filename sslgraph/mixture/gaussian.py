@@ -5,7 +5,7 @@ target. That maximizes the log-likelihood less κ · KL(N(0, target) ‖ N(0, co
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Literal
 
@@ -15,15 +15,18 @@ from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from sslgraph.core.errors import InputError
-from sslgraph.core.features import Matrix, read_only
+from sslgraph.core.features import Matrix
+from sslgraph.core.rows import densify, is_thin
 from sslgraph.core.state import State
+from sslgraph.linalg.products import FeatureProducts
 from sslgraph.mixture.dense_kernels import STRIP, moments, round_up, scatters, squared_distances
 from sslgraph.mixture.model import Statistics
-from sslgraph.mixture.passes import block_rows, is_thin
-from sslgraph.mixture.products import product, transposed_product
+from sslgraph.mixture.passes import block_rows
 
 CovarianceType = Literal["full", "tied", "diag", "spherical"]
 MATRIX_TYPES = ("full", "tied")
+_LARGEST = 1e154
+"""Its square is finite, so a wild row with no weight adds nothing to a sum."""
 
 
 @dataclass(frozen=True)
@@ -64,11 +67,9 @@ class GaussianFamily:
         return moments(X, self.origin, responsibilities)[0], scatters(X, self.origin, weights)
 
     def estimate(self, statistics: Statistics) -> "Gaussians":
-        offsets = mean_offsets(statistics)
+        offsets, d = mean_offsets(statistics), len(self.origin)
         if self.kind not in MATRIX_TYPES:
-            no_factors = np.empty((0, 0, 0), self.precision)
-            return Gaussians(self, offsets, no_factors, 1 / np.sqrt(self.variances(statistics)))
-        d = len(self.origin)
+            return Gaussians(self, offsets, np.empty((0, 0, 0), self.precision), self.variances(statistics))
         factors = np.zeros((len(statistics.sums[1]), round_up(d, STRIP), round_up(d, STRIP)), self.precision)
         for factor, covariance in zip(factors, self.matrices(statistics), strict=True):
             factor[:d, :d] = inverse_root(covariance)
@@ -76,14 +77,19 @@ class GaussianFamily:
 
     def variances(self, statistics: Statistics) -> np.ndarray:
         """(K, d) variances of the `diag` and `spherical` kinds."""
-        sums, squares = statistics.sums
-        scatter = np.maximum(squares - sums * mean_offsets(statistics), 0)
         counts, pseudo_rows = statistics.counts[:, None], self.pseudo_rows[:, None]
+        scatter = column_scatter(statistics)
         if self.kind == "spherical":
             scatter[:] = scatter.mean(axis=1, keepdims=True)
         else:
-            scatter += counts * (self.constant * self.target)
-        return (scatter + pseudo_rows * self.target) / (counts + pseudo_rows)
+            scatter += np.multiply(counts, self.constant * self.target, out=np.empty_like(scatter))
+        scatter += np.multiply(pseudo_rows, self.target, out=np.empty_like(scatter))  # in either order of the axes
+        return np.divide(scatter, counts + pseudo_rows, out=scatter)
+
+    @cached_property
+    def target_root(self) -> np.ndarray:
+        """The Cholesky factor of the `full` kind's target."""
+        return np.linalg.cholesky(self.target).astype(self.precision)
 
     def matrices(self, statistics: Statistics) -> Iterator[np.ndarray]:
         """The covariances of the `full` kind, or the one of the `tied` kind. Only lower triangles are valid."""
@@ -93,8 +99,9 @@ class GaussianFamily:
         for k, second_moment in enumerate(second_moments):
             members = slice(k, k + 1) if self.kind == "full" else slice(None)
             count, pseudo_rows = statistics.counts[members].sum(), self.pseudo_rows[members].sum()
-            covariance = second_moment - np.einsum("ki,kj->ij", sums[members], offsets[members])
-            covariance += pseudo_rows * target
+            covariance = pseudo_rows * target
+            covariance += second_moment
+            covariance -= np.dot(sums[members].T, offsets[members])
             covariance[constant, constant] += count * target[constant, constant]
             covariance /= count + pseudo_rows
             yield covariance
@@ -108,7 +115,7 @@ class GaussianFamily:
         return matrices if self.kind == "full" else matrices[0]
 
     def export(self) -> dict[str, Any]:
-        return {**vars(self), "precision": self.precision.name}
+        return {field.name: getattr(self, field.name) for field in fields(self)} | {"precision": self.precision.name}
 
     @classmethod
     def restore(cls, state: State, n_components: int, d: int) -> "GaussianFamily":
@@ -127,67 +134,85 @@ class GaussianFamily:
         return [(n_components, d), {"full": (n_components, d, d), "tied": (1, d, d)}.get(self.kind, (n_components, d))]
 
 
-class Metric:
-    """Squared distances to K centers, each measured as ‖scales_k · factors_k (x - origin - offsets_k)‖²."""
+class Gaussians:
+    """Component k has its mean at origin + offsets_k, and factors_k makes its rows independent, with variances_k."""
 
-    def __init__(self, origin: np.ndarray, offsets: np.ndarray, factors: np.ndarray, scales: np.ndarray) -> None:
-        self.origin, self.offsets, self.scales = origin, offsets, scales
-        d = len(origin)
-        self.factors = factors[:, :d, :d]
-        shifts = np.einsum("...ij,...j->...i", self.factors, offsets) if len(factors) else scales * offsets
-        self._for_kernel = factors, *(np.ascontiguousarray(part, factors.dtype) for part in (scales, shifts))
-
-    def squared_distances(self, X: Matrix) -> np.ndarray:
-        if len(self.factors) or not is_thin(X):
-            return squared_distances(densify(X), self.origin, *self._for_kernel)
-        quadratic, linear, at_zero = self._expanded
-        return product(squared(X), quadratic) + product(X, linear) + at_zero
-
-    @cached_property
-    def _expanded(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The distance as a polynomial in x, in which zeros cost nothing."""
-        centers, precisions = self.origin + self.offsets, np.square(self.scales)
-        weighted = precisions * centers
-        return precisions.T.copy(), (-2 * weighted).T.copy(), np.einsum("kj,kj->k", weighted, centers)
-
-
-class Gaussians(Metric):
-    def __init__(self, family: GaussianFamily, offsets: np.ndarray, factors: np.ndarray, scales: np.ndarray) -> None:
-        super().__init__(family.origin, offsets, factors, scales)
-        self._family = family
-        inverse_deviations = np.diagonal(self.factors, axis1=1, axis2=2) if len(factors) else scales
-        self._log_determinants = -2 * np.log(inverse_deviations, dtype=np.float64).sum(axis=1)
+    def __init__(self, family: GaussianFamily, offsets: np.ndarray, factors: np.ndarray, variances: np.ndarray) -> None:
+        d = len(family.origin)
+        self._family, self.offsets, self._variances = family, offsets, variances
+        self._padded_factors, self._factors = factors, factors[:, :d, :d]
+        if len(factors):
+            inverse_deviations = np.diagonal(self._factors, axis1=1, axis2=2)
+            self._log_determinants = -2 * np.log(inverse_deviations, dtype=np.float64).sum(axis=1)
+        else:
+            self._log_determinants = np.log(variances).sum(axis=1)
 
     def log_densities(self, X: Matrix) -> np.ndarray:
-        scores = self.squared_distances(X)
-        scores += self._log_determinants + len(self.origin) * np.log(2 * np.pi)
+        scores = self._thin_distances(X) if is_thin(X) and not len(self._factors) else self._distances(densify(X))
+        scores += self._log_determinants + X.shape[1] * np.log(2 * np.pi)
         scores *= -0.5
         return scores
 
     def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A row from each of these components."""
-        noise = rng.standard_normal((len(components), len(self.origin))) / self.scales[components]
-        for k, factor in enumerate(self.factors):
+        noise = rng.normal(scale=np.sqrt(self._variances[components]))
+        for k, factor in enumerate(self._factors):
             members = components == k if self._family.kind == "full" else slice(None)
             noise[members] = solve_triangular(factor, noise[members].T, lower=True).T
-        return self.origin + self.offsets[components] + noise
+        return self._family.origin + self.offsets[components] + noise
 
     def penalty(self) -> float:
         family = self._family
         if family.kind == "full":
-            traces = np.array([np.einsum("ij,ij->", factor @ family.target, factor) for factor in self.factors])
-            target_log_determinant = np.linalg.slogdet(family.target)[1]
+            traces = np.square(self._factors @ family.target_root).sum(axis=(1, 2), dtype=np.float64)
+            target_log_determinant = 2 * np.log(family.target_root.diagonal(), dtype=np.float64).sum()
         else:
-            roots = self.scales[:, None] if family.kind != "tied" else self.factors
-            traces = np.einsum("kij,kij->kj", roots, roots, dtype=np.float64) @ family.target
-            target_log_determinant = np.log(family.target).sum()
-        divergences = (traces - len(self.origin) + self._log_determinants - target_log_determinant) / 2
+            tied = family.kind == "tied"
+            precisions = np.square(self._factors, dtype=np.float64).sum(axis=1) if tied else 1 / self._variances
+            traces, target_log_determinant = precisions @ family.target, np.log(family.target).sum()
+        divergences = (traces - len(family.origin) + self._log_determinants - target_log_determinant) / 2
         return float((family.pseudo_rows * divergences).sum())
+
+    def _distances(self, X: np.ndarray) -> np.ndarray:
+        return squared_distances(X, self._family.origin, self._padded_factors, *self._scales_and_shifts)
+
+    @cached_property
+    def _scales_and_shifts(self) -> list[np.ndarray]:
+        scales = 1 / np.sqrt(self._variances)
+        if len(self._factors) == 1:
+            shifts = self.offsets @ self._factors[0].T
+        else:
+            shifts = (
+                np.einsum("kij,kj->ki", self._factors, self.offsets) if len(self._factors) else scales * self.offsets
+            )
+        return [np.ascontiguousarray(part, self._factors.dtype) for part in (scales, shifts)]
+
+    def _thin_distances(self, X: sp.csr_array) -> np.ndarray:
+        quadratic, linear, at_zero = self._polynomial
+        distances = FeatureProducts(X).times(linear, at_zero)
+        return np.add(distances, FeatureProducts(_squared(X)).times(quadratic), out=distances)
+
+    @cached_property
+    def _polynomial(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The distance as a polynomial in x, in which zeros cost nothing."""
+        centers = (self._family.origin + self.offsets).T
+        quadratic = np.divide(1, self._variances.T, order="C")
+        linear = np.multiply(quadratic, centers, order="C")
+        at_zero = np.einsum("jk,jk->k", linear, centers)
+        return quadratic, np.multiply(linear, -2, out=linear), at_zero
 
 
 def mean_offsets(statistics: Statistics) -> np.ndarray:
     """(K, d) means, less the origin."""
     return statistics.sums[0] / np.maximum(statistics.counts, np.finfo(np.float64).tiny)[:, None]
+
+
+def column_scatter(statistics: Statistics) -> np.ndarray:
+    """(K, d) sums of squared deviations from each component's mean, from `centered_moments`."""
+    sums, squares = statistics.sums
+    scatter = mean_offsets(statistics)
+    np.subtract(squares, np.multiply(scatter, sums, out=scatter), out=scatter)
+    return np.maximum(scatter, 0, out=scatter)
 
 
 def inverse_root(covariance: np.ndarray) -> np.ndarray:
@@ -206,14 +231,15 @@ def centered_moments(X: Matrix, origin: np.ndarray, weights: np.ndarray) -> tupl
     """(K, d) sums of x - origin and of its squares, under each column of `weights`."""
     if not is_thin(X):
         return moments(densify(X), origin, weights)
-    sums, squares = transposed_product(X, weights).T, transposed_product(squared(X), weights).T
-    centered = sums - weights.sum(axis=0)[:, None] * origin
-    return np.ascontiguousarray(centered), np.ascontiguousarray(squares - (sums + centered) * origin)
+    sums = FeatureProducts(X).transposed_times(weights)
+    squares = FeatureProducts(_squared(X)).transposed_times(weights)[:-1]
+    sums, centered = sums[:-1], np.einsum("j,k->jk", -origin, sums[-1])
+    centered += sums
+    sums += centered
+    squares -= np.multiply(sums, origin[:, None], out=sums)
+    return centered.T, squares.T  # they stay in the products' order, since transposing would cost more than all this
 
 
-def densify(block: Matrix) -> np.ndarray:
-    return read_only(block if isinstance(block, np.ndarray) else block.toarray())
-
-
-def squared(X: sp.csr_array) -> sp.csr_array:
-    return sp.csr_array((np.square(X.data, dtype=np.float64), X.indices, X.indptr), shape=X.shape)
+def _squared(X: sp.csr_array) -> sp.csr_array:
+    squares = np.square(np.clip(X.data, -_LARGEST, _LARGEST, dtype=np.float64))
+    return sp.csr_array((squares, X.indices, X.indptr), shape=X.shape)

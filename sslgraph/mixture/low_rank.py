@@ -9,8 +9,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sslgraph.core.features import Matrix
+from sslgraph.core.rows import densify
 from sslgraph.core.state import State
-from sslgraph.mixture.gaussian import centered_moments, densify, mean_offsets
+from sslgraph.mixture.gaussian import centered_moments, mean_offsets
 from sslgraph.mixture.model import Statistics
 from sslgraph.mixture.passes import block_rows
 

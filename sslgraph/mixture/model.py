@@ -35,9 +35,8 @@ class Statistics:
         return self
 
     def __imul__(self, factor: float) -> Self:
-        if factor != 1:
-            for array in self._arrays():
-                array *= factor
+        for array in self._arrays():
+            array *= factor
         return self
 
     def _arrays(self) -> Iterable[np.ndarray]:
@@ -82,6 +81,8 @@ class Family(Protocol):
 @dataclass(frozen=True)
 class Mixture:
     family: Family
+    statistics: Statistics
+    """What the rest was estimated from."""
     components: Components
     weights: np.ndarray
     """(C, per_class), summing to 1."""
@@ -93,7 +94,8 @@ class Mixture:
         counts = np.maximum(statistics.counts, _TINY).reshape(n_classes, -1)
         if class_prior is not None:
             counts = counts / counts.sum(axis=1, keepdims=True) * class_prior[:, None]
-        return cls(family, family.estimate(statistics), np.maximum(counts / counts.sum(), _TINY), class_prior)
+        weights = np.maximum(counts / counts.sum(), _TINY)
+        return cls(family, statistics, family.estimate(statistics), weights, class_prior)
 
     @property
     def log_class_shares(self) -> np.ndarray:
@@ -102,32 +104,37 @@ class Mixture:
     def updated(self, statistics: Statistics) -> Self:
         return self.estimate(self.family, statistics, len(self.weights), self.class_prior)
 
-    def responsibilities(self, X: Matrix, codes: np.ndarray) -> tuple[np.ndarray, float]:
-        """The E-step: each row's (K,) shares, within its class if it has one, and the rows' log-likelihood."""
-        scores = self.components.log_densities(X)
-        codes, log_weights = read_only(codes, np.int32), np.log(self.weights).ravel()
+    def responsibilities(self, X: Matrix, codes: np.ndarray, unlabeled_weight: float) -> tuple[np.ndarray, float]:
+        """The E-step: each row's weight in (K,) shares, within its class if it has one, and the log-likelihood."""
+        scores, codes = self.components.log_densities(X), read_only(codes, np.int32)
         # Shares that the rows' own precision cannot tell from zero are dropped, which spares most of the sums.
         negligible = 8 * float(np.finfo(X.dtype).eps)
-        peaks = _subtract_peaks(scores, log_weights, codes, self.weights.shape[1], np.log(negligible) - 1)
-        totals = np.empty(len(scores))
-        _normalize(np.exp(scores, out=scores), negligible, codes, totals)
-        return scores, peaks + float(np.log(totals).sum())
+        peaks = self._subtract_peaks(scores, codes, np.log(negligible) - 1)
+        row_weights, totals = np.where(codes == UNLABELED, unlabeled_weight, codes != IGNORED), np.empty(len(scores))
+        _normalize(np.exp(scores, out=scores), negligible, row_weights, totals)
+        return scores, float(row_weights @ (peaks + np.log(totals)))
 
     def log_joint(self, X: Matrix) -> np.ndarray:
         """(n, C) values of log p(x, class)."""
         scores = self.components.log_densities(X)
         scores += np.log(self.weights).ravel()
-        np.fmax(scores, LOWEST, out=scores)
+        return self._by_class(np.fmax(scores, LOWEST, out=scores))
+
+    def logits(self, X: Matrix) -> np.ndarray:
+        """`log_joint` less each row's highest score, which leaves float32 all its digits for the differences."""
+        scores = self.components.log_densities(X)
+        self._subtract_peaks(scores, read_only(np.full(len(scores), UNLABELED, np.int32)), LOWEST)
+        return self._by_class(scores).astype(np.float32)
+
+    def _subtract_peaks(self, scores: np.ndarray, codes: np.ndarray, floor: float) -> np.ndarray:
+        peaks = np.empty(len(scores))
+        _subtract_peaks(scores, np.log(self.weights).ravel(), codes, self.weights.shape[1], floor, peaks)
+        return peaks
+
+    def _by_class(self, scores: np.ndarray) -> np.ndarray:
         if self.weights.shape[1] == 1:
             return scores
         return np.logaddexp.reduce(scores.reshape(-1, *self.weights.shape), axis=2)
-
-    def logits(self, X: Matrix) -> np.ndarray:
-        """`log_joint` less each row's highest, which leaves float32 all its digits for the differences."""
-        scores = self.log_joint(X)
-        unlabeled = read_only(np.full(len(scores), UNLABELED, np.int32))
-        _subtract_peaks(scores, np.zeros(len(self.weights)), unlabeled, 1, LOWEST)
-        return scores
 
 
 def gather(family: Family, X: Matrix, responsibilities: np.ndarray) -> Statistics:
@@ -136,13 +143,12 @@ def gather(family: Family, X: Matrix, responsibilities: np.ndarray) -> Statistic
 
 @kernel
 def _subtract_peaks(
-    scores: np.ndarray, log_weights: np.ndarray, codes: np.ndarray, per_class: int, floor: float
-) -> float:
-    """Add the weights, take off each row's highest score within its class, and return the sum of those peaks."""
-    peaks = 0.0
+    scores: np.ndarray, log_weights: np.ndarray, codes: np.ndarray, per_class: int, floor: float, peaks: np.ndarray
+) -> None:
+    """Add the weights, and take off each row's highest score within its class, down to the `floor`."""
     for row in range(len(scores)):
         values, code = scores[row], codes[row]
-        first, stop = (0, len(values)) if code == UNLABELED else (code * per_class, (code + 1) * per_class)
+        first, stop = (0, len(values)) if code < 0 else (code * per_class, (code + 1) * per_class)
         peak = LOWEST
         for k in range(len(values)):
             score = values[k] + log_weights[k]
@@ -150,18 +156,16 @@ def _subtract_peaks(
             peak = max(peak, values[k])
         for k in range(len(values)):
             values[k] = max(values[k] - peak, floor)
-        peaks += peak if code != IGNORED else 0.0
-    return peaks
+        peaks[row] = peak
 
 
 @kernel
-def _normalize(odds: np.ndarray, negligible: float, codes: np.ndarray, totals: np.ndarray) -> None:
+def _normalize(odds: np.ndarray, negligible: float, row_weights: np.ndarray, totals: np.ndarray) -> None:
     for row in range(len(odds)):
         values, total = odds[row], 0.0
         for k in range(len(values)):
             values[k] *= values[k] > negligible
             total += values[k]
-        totals[row] = total if codes[row] != IGNORED else 1.0
-        inverse = 1 / totals[row]
+        totals[row], scale = total, row_weights[row] / total
         for k in range(len(values)):
-            values[k] *= inverse
+            values[k] *= scale

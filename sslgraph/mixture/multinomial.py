@@ -7,10 +7,11 @@ import numpy as np
 
 from sslgraph.core.features import Matrix
 from sslgraph.core.parameters import Positive
+from sslgraph.core.rows import values_per_row
 from sslgraph.core.state import State
+from sslgraph.linalg.products import FeatureProducts
 from sslgraph.mixture.model import Statistics
-from sslgraph.mixture.passes import Rows, block_rows, count, values_per_row
-from sslgraph.mixture.products import product, row_totals, transposed_product
+from sslgraph.mixture.passes import Rows, block_rows, count
 
 _UNIFORM_SHARE = 0.1
 """Of the background, so that it gives every column some probability."""
@@ -37,14 +38,15 @@ class MultinomialFamily:
     def batch_rows(self, X: Matrix) -> int:
         return max(4096, int(2 * self.n_parameters / values_per_row(X)))
 
-    def row_scales(self, X: Matrix) -> np.ndarray | float:
+    def row_scales(self, products: FeatureProducts) -> np.ndarray | float:
         if self.row_total is None:
             return 1.0
-        totals = row_totals(X)
+        totals = products.times(np.ones((products.n_features, 1)))
         return np.divide(self.row_total, totals, out=np.zeros_like(totals), where=totals > np.finfo(np.float64).tiny)
 
     def sums(self, X: Matrix, responsibilities: np.ndarray) -> tuple[np.ndarray, ...]:
-        return (transposed_product(X, responsibilities * self.row_scales(X)),)
+        products = FeatureProducts(X)
+        return (products.transposed_times(responsibilities * self.row_scales(products))[:-1],)
 
     def estimate(self, statistics: Statistics) -> "Multinomials":
         table = np.einsum("j,k->jk", self.background, self.pseudo_counts)
@@ -76,20 +78,21 @@ class Multinomials:
 
     def log_densities(self, X: Matrix) -> np.ndarray:
         """Without the multinomial coefficient, which is the same for every component."""
-        scores = product(X, self.log_probabilities)
-        scores *= self.family.row_scales(X)
+        products = FeatureProducts(X)
+        scores = products.times(self.log_probabilities)
+        scores *= self.family.row_scales(products)
         return scores
 
     def penalty(self) -> float:
         background = self.family.background
-        divergences = (background * np.log(background)).sum() - np.einsum("j,jk->k", background, self.log_probabilities)
+        divergences = (background * np.log(background)).sum() - background @ self.log_probabilities
         return float((self.family.pseudo_counts * divergences).sum())
 
 
 def mean_row(rows: Rows, scaled: bool, rng: np.random.Generator) -> np.ndarray:
     """The mean of a sample of all rows, each scaled to sum to 1 if `scaled`."""
     family = MultinomialFamily(np.ones(rows.X.shape[1]), np.ones(1), 1.0 if scaled else None)
-    statistics = count(family, rows.pooled_batch(_BACKGROUND_ROWS, rng), 1, family.block_rows(rows.X))
+    statistics = count(family, rows.pooled_batch(_BACKGROUND_ROWS, rng), 1)
     return statistics.sums[0][:, 0] / statistics.counts[0]
 
 

@@ -1,24 +1,22 @@
 """Passes over chosen rows, on all threads or on Dask's workers, in memory that does not grow with the rows."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import iadd
 from typing import Any, TypeVar
 
 import numpy as np
-import scipy.sparse as sp
 
-from sslgraph.core.executor import map_blocks, map_rows, thread_count
+from sslgraph.core.executor import map_blocks, thread_count
 from sslgraph.core.features import Matrix
 from sslgraph.core.partitioned import Partitioned
+from sslgraph.core.rows import BLOCK_VALUES, is_thin, spread_rows, take, values_per_row
 from sslgraph.learning.labels import UNLABELED
 from sslgraph.mixture.model import IGNORED, Family, Mixture, Statistics, gather
 
 Result = TypeVar("Result")
 _WAVE_BYTES = 32 << 20
-_BLOCK_VALUES = 1 << 18
-_DENSE_ENOUGH = 0.25
 
 
 @dataclass(frozen=True)
@@ -27,6 +25,7 @@ class Batch:
     size: int
     block: Callable[[int, int], tuple[slice | np.ndarray, np.ndarray]]
     """`block(start, stop)` gives the rows of `X` in that part of the batch, and their codes."""
+    unlabeled_weight: float = 1.0
 
     @classmethod
     def of(cls, X: Matrix, rows: np.ndarray, codes: np.ndarray) -> "Batch":
@@ -64,9 +63,21 @@ class Rows:
     def batch(self, rows: np.ndarray) -> Batch:
         return Batch.of(self.X, rows, self.codes[rows])
 
-    def unlabeled_batch(self, size: int, rng: np.random.Generator) -> Batch:
-        """The unlabeled ones among `size` random rows, or among all rows if there are no more than that."""
-        return self._sample(size, rng, lambda codes: np.where(codes == UNLABELED, UNLABELED, IGNORED))
+    def em_batch(self, size: int, unlabeled_weight: float, rng: np.random.Generator) -> Batch:
+        """The labeled rows, and the unlabeled ones among `size` random rows, weighted to stand for all."""
+        n_rows, n_labeled = len(self.codes), len(self.labeled)
+        if unlabeled_weight * self.n_unlabeled == 0:
+            return self.batch(self.labeled)
+        sample = self._sample(size, rng, lambda codes: codes)
+        if size >= n_rows:
+            return replace(sample, unlabeled_weight=unlabeled_weight)
+
+        def block(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+            labeled = self.labeled[start:stop]
+            drawn, codes = sample.block(max(start - n_labeled, 0), max(stop - n_labeled, 0))
+            return np.r_[labeled, drawn], np.r_[self.codes[labeled], np.where(codes == UNLABELED, codes, IGNORED)]
+
+        return Batch(self.X, n_labeled + size, block, unlabeled_weight * n_rows / size)
 
     def pooled_batch(self, size: int, rng: np.random.Generator) -> Batch:
         """`size` random rows, or all if there are no more than that, as members of component 0."""
@@ -76,85 +87,43 @@ class Rows:
         n_rows, seed = len(self.codes), int(rng.integers(2**63))
 
         def block(start: int, stop: int) -> tuple[slice | np.ndarray, np.ndarray]:
-            rows: slice | np.ndarray = slice(start, stop)
-            if size < n_rows:
-                rows = spread_rows(n_rows, size, np.random.default_rng([seed, start]), start, stop)
+            part = slice(start, stop)
+            rows = part if size >= n_rows else spread_rows(n_rows, size, np.random.default_rng([seed, start]), part)
             return rows, recode(self.codes[rows])
 
         return Batch(self.X, min(size, n_rows), block)
 
 
-def take(X: Matrix, rows: slice | np.ndarray) -> Matrix:
-    """`X[rows]`. scipy copies a range of rows value by value, which would cost a quarter of a pass."""
-    if isinstance(X, np.ndarray) or isinstance(rows, np.ndarray):
-        return X[rows]
-    indptr = X.indptr[rows.start : rows.stop + 1]
-    stored = slice(indptr[0], indptr[-1])
-    return sp.csr_array((X.data[stored], X.indices[stored], indptr - indptr[0]), shape=(len(indptr) - 1, X.shape[1]))
-
-
-def values_per_row(X: Matrix) -> float:
-    return max(X.size / X.shape[0], 1)  # the size of a sparse matrix is its stored values
-
-
-def is_thin(X: Matrix) -> bool:
-    """Whether skipping the zeros pays."""
-    return values_per_row(X) < _DENSE_ENOUGH * X.shape[1]
-
-
 def block_rows(X: Matrix, n_components: int, densified: bool = False) -> int:
     """Rows in one task: few enough for the cache, but enough to outweigh the making of its (K, d) sums."""
     if densified or not is_thin(X):
-        return int(np.clip(_BLOCK_VALUES / max(X.shape[1], n_components), 64, 4096))
-    return int(min(max(20 * X.shape[1] / values_per_row(X), 4096), 8 * _BLOCK_VALUES / n_components))
+        return min(max(BLOCK_VALUES // max(X.shape[1], n_components), 64), 4096)
+    return int(min(max(20 * X.shape[1] / values_per_row(X), 4096), 8 * BLOCK_VALUES / n_components))
 
 
-def spread_rows(n_rows: int, size: int, rng: np.random.Generator, start: int, stop: int) -> np.ndarray:
-    """A random row from each of the stretches `start` to `stop`, out of `size` equal ones.
-
-    Every row is as likely as any other, a sorted file is sampled evenly, and a memory map is read front to back.
-    """
-    positions = (np.arange(start, stop) + rng.random(stop - start)) * (n_rows / size)
-    return np.minimum(positions.astype(np.intp), n_rows - 1)
-
-
-def expect(mixture: Mixture, batch: Batch, block_rows: int) -> tuple[Statistics, float]:
+def expect(mixture: Mixture, batch: Batch) -> tuple[Statistics, float]:
     """The statistics of a batch under the mixture, and its log-likelihood."""
+    weight = batch.unlabeled_weight
 
     def task(X: Matrix, codes: np.ndarray) -> tuple[Statistics, float]:
-        responsibilities, likelihood = mixture.responsibilities(X, codes)
+        responsibilities, likelihood = mixture.responsibilities(X, codes, weight)
         return gather(mixture.family, X, responsibilities), likelihood
 
-    return total(task, batch, block_rows, 8 * mixture.family.n_parameters)
+    return total(task, batch, mixture.family.block_rows(batch.X), 8 * mixture.family.n_parameters)
 
 
-def count(family: Family, batch: Batch, n_components: int, block_rows: int) -> Statistics:
+def count(family: Family, batch: Batch, n_components: int) -> Statistics:
     """The statistics of a batch whose codes are components."""
 
     def task(X: Matrix, codes: np.ndarray) -> Statistics:
         return gather(family, X, (codes[:, None] == np.arange(n_components)).astype(np.float64))
 
-    return total(task, batch, block_rows, 8 * family.n_parameters)
+    return total(task, batch, family.block_rows(batch.X), 8 * family.n_parameters)
 
 
-def mean_log_likelihood(mixture: Mixture, batch: Batch, block_rows: int) -> float:
-    def task(X: Matrix, codes: np.ndarray) -> tuple[float, int]:
-        return mixture.responsibilities(X, codes)[1], int(np.count_nonzero(codes != IGNORED))
-
-    likelihood, n_rows = total(task, batch, block_rows, 16)
-    return float(likelihood / max(n_rows, 1))
-
-
-def fill_rows(task: Callable[[Matrix], np.ndarray], X: Matrix, block_rows: int, result: np.ndarray) -> np.ndarray:
-    """Set each block of `result` to `task` of the same rows of `X`."""
-    if isinstance(X, Partitioned):
-        return np.concatenate(map_rows(_converted, X, block_rows, task, result.dtype), out=result)
-
-    def fill(start: int, stop: int) -> None:
-        result[start:stop] = task(take(X, slice(start, stop)))
-
-    map_blocks(fill, X.shape[0], block_rows)
-    return result
+def log_likelihood(mixture: Mixture, batch: Batch) -> float:
+    weight, step = batch.unlabeled_weight, mixture.family.block_rows(batch.X)
+    return total(lambda X, codes: mixture.responsibilities(X, codes, weight)[1], batch, step, 8)
 
 
 def total(task: Callable[[Matrix, np.ndarray], Result], batch: Batch, block_rows: int, result_bytes: int) -> Result:
@@ -177,7 +146,7 @@ def _total_of_rows(X: np.ndarray, rows: np.ndarray, codes: np.ndarray, task: Any
 
 def _stream(task: Callable[..., Result], batch: Batch, block_rows: int, result_bytes: int) -> Iterator[Result]:
     """The results of the blocks in order, made a few at a time."""
-    wave = block_rows * thread_count() * int(np.clip(_WAVE_BYTES // (result_bytes * thread_count()), 1, 16))
+    wave = block_rows * thread_count() * min(max(_WAVE_BYTES // (result_bytes * thread_count()), 1), 16)
 
     def run(first: int, start: int, stop: int) -> Result:
         rows, codes = batch.block(first + start, first + stop)
@@ -192,7 +161,3 @@ def _add_up(results: Iterator[Any]) -> Any:
     for more in results:
         whole = tuple(map(iadd, whole, more)) if isinstance(whole, tuple) else iadd(whole, more)
     return whole
-
-
-def _converted(X: Matrix, task: Callable[[Matrix], np.ndarray], dtype: np.dtype) -> np.ndarray:
-    return task(X).astype(dtype, copy=False)

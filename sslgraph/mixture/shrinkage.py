@@ -8,8 +8,9 @@ from typing import Literal
 import numpy as np
 
 from sslgraph.core.features import Matrix
+from sslgraph.core.rows import densify
 from sslgraph.mixture.columns import Columns
-from sslgraph.mixture.gaussian import CovarianceType, GaussianFamily, densify, mean_offsets, mirrored
+from sslgraph.mixture.gaussian import CovarianceType, GaussianFamily, column_scatter, mean_offsets, mirrored
 from sslgraph.mixture.low_rank import LowRankFamily
 from sslgraph.mixture.model import Statistics
 from sslgraph.mixture.passes import Rows, block_rows, count, total
@@ -41,7 +42,7 @@ class Shrinkage:
             return self._low_rank(per_class)
         target, pseudo_rows = self._variances, self.pseudo_rows
         if kind == "full":
-            target = self._pooled_covariance()
+            target = self._pooled_covariance
         elif kind == "spherical":
             target = np.full_like(target, target.mean())
         if pseudo_rows is None:
@@ -59,8 +60,7 @@ class Shrinkage:
     @cached_property
     def _variances(self) -> np.ndarray:
         """(d,) variances within classes, helped out by a little of what all rows show."""
-        columns, (sums, squares) = self.columns, self._moments.sums
-        scatter = np.maximum(squares - sums * mean_offsets(self._moments), 0).sum(axis=0)
+        columns, scatter = self.columns, column_scatter(self._moments).sum(axis=0)
         within_share = 1.0
         if len(self.rows.labeled) > self._n_means and not columns.constant.all():
             within_share = np.clip((scatter / columns.variance)[~columns.constant].mean() / self._freedom, 1e-6, 1)
@@ -83,6 +83,7 @@ class Shrinkage:
         scatter /= np.outer(deviations, deviations)
         return self._ledoit_wolf(batch.size, fourth, np.einsum("ij,ij->", scatter, scatter), scatter.diagonal())
 
+    @cached_property
     def _pooled_covariance(self) -> np.ndarray:
         scatter, pseudo_rows, n_labeled = self._scatter(), self._pooled_pseudo_rows, len(self.rows.labeled)
         scatter[np.diag_indices_from(scatter)] += (pseudo_rows + n_labeled * self.columns.constant) * self._variances
@@ -134,7 +135,7 @@ class Shrinkage:
     def _scatter(self) -> np.ndarray:
         statistics = self._count("tied")
         sums, (second_moment,) = statistics.sums
-        return mirrored(second_moment - np.einsum("ki,kj->ij", sums, mean_offsets(statistics)))
+        return mirrored(second_moment - sums.T @ mean_offsets(statistics))
 
     @property
     def _n_means(self) -> int:
@@ -149,4 +150,4 @@ class Shrinkage:
 
     def _count(self, kind: CovarianceType) -> Statistics:
         family = self._family(kind, self.columns.variance, np.ones(self.rows.n_classes))
-        return count(family, self.rows.batch(self.rows.labeled), self.rows.n_classes, family.block_rows(self.rows.X))
+        return count(family, self.rows.batch(self.rows.labeled), self.rows.n_classes)

@@ -9,9 +9,10 @@ from sklearn.cluster import kmeans_plusplus
 from sklearn.metrics.pairwise import euclidean_distances
 
 from sslgraph.core.features import Matrix
+from sslgraph.core.rows import fill_rows, is_thin, spread_rows
 from sslgraph.learning.labels import UNLABELED
 from sslgraph.mixture.model import Family, Mixture
-from sslgraph.mixture.passes import Batch, Rows, count, fill_rows, is_thin, spread_rows
+from sslgraph.mixture.passes import Batch, Rows, count
 
 FamilyMaker = Callable[[Any, float, int], Family]
 """Takes a setting's form, unlabeled weight and components a class."""
@@ -25,6 +26,8 @@ class Setting:
     unlabeled_weight: float
     per_class: int
     class_prior: np.ndarray | None
+    costly: bool = False
+    """Whether it is tried only if the cheaper settings speak for it."""
 
 
 def first_mixture(rows: Rows, make_family: FamilyMaker, setting: Setting, rng: np.random.Generator) -> Mixture:
@@ -33,7 +36,7 @@ def first_mixture(rows: Rows, make_family: FamilyMaker, setting: Setting, rng: n
 
     def estimate(batch: Batch, per_class: int) -> Mixture:
         family = make_family(setting.form, unlabeled_weight, per_class)
-        statistics = count(family, batch, rows.n_classes * per_class, family.block_rows(rows.X))
+        statistics = count(family, batch, rows.n_classes * per_class)
         return Mixture.estimate(family, statistics, rows.n_classes, setting.class_prior)
 
     if per_class == 1:
@@ -43,8 +46,7 @@ def first_mixture(rows: Rows, make_family: FamilyMaker, setting: Setting, rng: n
     short = rows.class_counts < per_class  # these classes need the rows that look like their labels to be cut up
     if short.any() and unlabeled_weight * rows.n_unlabeled:
         whole = estimate(rows.batch(rows.labeled), 1)
-        size = min(_ROWS_PER_COMPONENT * rows.n_classes * per_class, len(rows.codes))
-        sample = spread_rows(len(rows.codes), size, rng, 0, size)
+        sample = spread_rows(len(rows.codes), _ROWS_PER_COMPONENT * rows.n_classes * per_class, rng)
         sample = sample[rows.codes[sample] == UNLABELED]
         guesses = np.empty(len(sample), np.intp)
         fill_rows(lambda X: whole.log_joint(X).argmax(axis=1), rows.X[sample], whole.family.block_rows(rows.X), guesses)

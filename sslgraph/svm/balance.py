@@ -24,10 +24,17 @@ def exact_counts(prior: np.ndarray, given: np.ndarray, n_unlabeled: int) -> np.n
     return missing if missing.min() >= 0 else apportion(np.maximum(missing, 0), n_unlabeled)
 
 
-def plausible_counts(labeled: np.ndarray, given: np.ndarray, unlabeled: np.ndarray) -> np.ndarray:
-    """The least and the most rows of each class, from the labels-only SVM's scores of both kinds of row."""
-    n_unlabeled, n_classes = unlabeled.shape
-    label_counts = np.bincount(given, minlength=n_classes)
+def rescaled(bounds: np.ndarray, size: int, n_unlabeled: int) -> np.ndarray:
+    """The bounds of a sample of this `size`, rounded outwards."""
+    return np.array([bounds[0] * size // n_unlabeled, -(-bounds[1] * size // n_unlabeled)])
+
+
+def plausible_counts(labeled: np.ndarray, given: np.ndarray, unlabeled: np.ndarray, n_unlabeled: int) -> np.ndarray:
+    """The least and the most of `n_unlabeled` rows in each class.
+
+    `labeled` and `unlabeled` are the labels-only SVM's scores, the latter of a sample.
+    """
+    label_counts = np.bincount(given, minlength=labeled.shape[1])
     label_shares = label_counts / len(given)
 
     # On wide data the scores of unseen rows shrink towards the mean, where the commonest label wins. The more they
@@ -42,7 +49,7 @@ def plausible_counts(labeled: np.ndarray, given: np.ndarray, unlabeled: np.ndarr
     errors = np.sqrt(np.maximum(shares * (1 - shares), 1 / len(given)) / len(given))
     margins = trust * errors
     within_bias = np.abs(corrected - label_shares).sum() / 2 < _BIAS * (1 - trust)
-    if within_bias or _look_sampled(label_counts, corrected, n_unlabeled):
+    if within_bias or _look_sampled(label_counts, corrected, len(unlabeled)):
         weight = trust**2 / (trust**2 + (1 - trust) ** 2)
         shares = weight * shares + (1 - weight) * likely_shares(label_counts)
     else:  # the SVM's errors lean towards the labels' proportions, so the truth may lie as far again beyond it

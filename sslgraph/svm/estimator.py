@@ -4,28 +4,35 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
+import scipy.sparse as sp
 from pydantic import Field
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from sslgraph.core.errors import warn
-from sslgraph.core.features import Matrix
-from sslgraph.core.parameters import Count, NonNegative, Positive
+from sslgraph.core.executor import map_blocks, threads
+from sslgraph.core.features import Matrix, check_features
+from sslgraph.core.parameters import Count, NonNegative, Positive, random_generator
 from sslgraph.core.progress import stage
+from sslgraph.core.rows import BLOCK_VALUES, fill_rows, values_per_row
 from sslgraph.core.state import State
 from sslgraph.learning.estimator import Transduction
+from sslgraph.learning.folds import copy_groups, with_few_unlabeled
 from sslgraph.learning.labels import UNLABELED
+from sslgraph.learning.logits import Logits, best_classes, block_rows, fill, new_logits
 from sslgraph.learning.loop import SemiSupervisedClassifier
 from sslgraph.learning.prior import ClassPrior, check_prior
-from sslgraph.linalg.product_views import products_of
-from sslgraph.linalg.products import MAX_COLUMNS, padded_width
+from sslgraph.learning.reach import WITHIN, Reach, training_result, with_guesses
+from sslgraph.linalg.product_views import ScaledProducts, products_of
+from sslgraph.linalg.products import FeatureProducts
+from sslgraph.svm.compaction import compacting_basis
 from sslgraph.svm.search import Settings, Solution, class_scores, solve
-from sslgraph.svm.spread import even_out, measure_spread
+from sslgraph.svm.spread import evening_factors, measure_spread
 
 _COST = 5.0  # of a labeled row, where the rows' mean squared distance from their mean is 1
 _UNLABELED_WEIGHT = 1 / 3  # of all unlabeled rows together, against that of the labeled rows
 _LOGITS_PER_MARGIN = 3.0
-_MAX_LOGIT = 1e30
+_MAX_SCORE = 1e30
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -67,8 +74,10 @@ class TransductiveSVM(SemiSupervisedClassifier):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """`X @ coef_.T + intercept_`. With two classes, one value for each row, positive for the second class."""
-        scores = self._predict_new(X).logits[:] / _LOGITS_PER_MARGIN
-        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+        check_is_fitted(self)
+        with threads(self.n_jobs):
+            outputs = products_of(self._check_features(X, reset=False)).times(self.coef_.T, self.intercept_)
+        return outputs[:, 0] if len(self.classes_) == 2 else outputs
 
     def summary(self) -> dict[str, Any]:
         check_is_fitted(self)
@@ -83,18 +92,12 @@ class TransductiveSVM(SemiSupervisedClassifier):
         }
 
     def _fit(self, X: Matrix, codes: np.ndarray) -> Transduction:
-        prior = check_prior(self.class_prior, self.classes_)
+        prior, rng = check_prior(self.class_prior, self.classes_), random_generator(self.random_state)
         with stage("tsvm"):
-            products, spread, factors = products_of(X), measure_spread(X), np.ones(X.shape[1])
-            if self.C_labeled == self.C_unlabeled == "auto":
-                products, spread, factors = even_out(products, spread)
-            else:  # the objective as it is written, over every row
-                spread = replace(spread, near=np.ones(len(codes), bool))
-            self._set_costs(float(spread.variances.sum()), int(np.count_nonzero(codes == UNLABELED)), len(codes))
-            squared = self.loss == "squared_hinge"
-            settings = Settings(self.C_labeled_, self.C_unlabeled_, squared, prior, self.tol, self.max_iter)
-            solution = solve(products, spread, codes, len(self.classes_), settings)
-        self.coef_, self.intercept_ = np.ascontiguousarray(solution.weights.T * factors), solution.intercepts
+            self._reach = Reach.of(X, codes, rng) if self._is_guarded else Reach.everywhere(X.shape[1])
+            verdicts = self._reach.verdicts(X)
+            solution = self._solve(X, codes, verdicts == WITHIN, prior, rng)
+        self.coef_, self.intercept_ = np.ascontiguousarray(solution.weights.T), solution.intercepts
         self.cost_history_, self.objective_history_ = np.array(solution.history).T.copy()
         self.class_bounds_, self.n_iter_, self.converged_ = solution.bounds, len(solution.history), solution.converged
         if not self.converged_:
@@ -103,7 +106,38 @@ class TransductiveSVM(SemiSupervisedClassifier):
                 f"{solution.remaining:.2g} of the objective (tol={self.tol:g}). Raise max_iter, or lower the costs."
             )
             warn(message, ConvergenceWarning)
-        return Transduction(_training_logits(solution, codes == UNLABELED, may_split_copies=prior is not None))
+        logits = self._logits_of(X, solution.offsets)
+        _impose(solution, logits, may_split_copies=prior is not None)
+        return training_result(logits, verdicts, codes, keep_classes=prior is not None)
+
+    @property
+    def _is_guarded(self) -> bool:
+        """Given a cost, it minimizes the objective as it is written."""
+        return self.C_labeled == self.C_unlabeled == "auto"
+
+    def _solve(
+        self, X: Matrix, codes: np.ndarray, reached: np.ndarray, prior: np.ndarray | None, rng: np.random.Generator
+    ) -> Solution:
+        """It is solved in other coordinates where that is better or quicker, but the weights are those of `X`."""
+        unlabeled, guarded = codes == UNLABELED, self._is_guarded
+        measured = with_few_unlabeled(codes, rng) if guarded else np.arange(len(codes))
+        measured = measured[reached[measured] | ~unlabeled[measured]]
+        spread = measure_spread(X, measured)
+        factors = evening_factors(spread) if guarded else None
+        spread = spread if factors is None else spread.scaled(factors)
+        self._set_costs(float(spread.variances.sum()), int(unlabeled.sum()), len(codes))
+
+        if (basis := compacting_basis(X, factors)) is not None:
+            X = check_features(X @ basis)
+            products, spread = products_of(X), measure_spread(X, measured)
+        elif factors is not None:
+            products, basis = ScaledProducts(products_of(X), factors), sp.diags_array(factors)
+        else:
+            products = products_of(X)
+        costs, limits = (self.C_labeled_, self.C_unlabeled_), (self.tol, self.max_iter, not guarded)
+        settings = Settings(len(self.classes_), *costs, self.loss == "squared_hinge", prior, *limits)
+        solution = solve(products, spread, codes, np.flatnonzero(unlabeled & reached), settings, rng)
+        return solution if basis is None else replace(solution, weights=basis @ solution.weights)
 
     def _settled_parameters(self, thinning: float) -> dict[str, Any]:
         return {} if self.C_unlabeled == "auto" else {"C_unlabeled": self.C_unlabeled_ * thinning}
@@ -114,14 +148,17 @@ class TransductiveSVM(SemiSupervisedClassifier):
         self.C_unlabeled_ = share * self.C_labeled_ if self.C_unlabeled == "auto" else float(self.C_unlabeled)
 
     def _predict(self, X: Matrix) -> Transduction:
-        products, outputs = products_of(X), np.empty((X.shape[0], len(self.coef_)))
-        for start in range(0, len(self.coef_), MAX_COLUMNS):
-            group = slice(start, start + MAX_COLUMNS)
-            n_columns = len(self.coef_[group])
-            block = np.zeros((X.shape[1], padded_width(n_columns)))
-            block[:, :n_columns] = self.coef_[group].T
-            outputs[:, group] = products.times(block)[:, :n_columns] + self.intercept_[group]
-        return Transduction(_LOGITS_PER_MARGIN * class_scores(outputs))
+        return with_guesses(self._logits_of(X, np.zeros(len(self.classes_))), self._reach.verdicts(X))
+
+    def _logits_of(self, X: Matrix, offsets: np.ndarray) -> Logits:
+        weights, intercepts = np.ascontiguousarray(self.coef_.T), self.intercept_
+
+        def logits(block: Matrix) -> np.ndarray:
+            scores = class_scores(FeatureProducts(block).times(weights, intercepts)) + offsets
+            return (_LOGITS_PER_MARGIN * np.fmin(np.fmax(scores, -_MAX_SCORE), _MAX_SCORE)).astype(np.float32)
+
+        step = max(4 * BLOCK_VALUES / max(values_per_row(X), len(offsets)), 4 * len(weights) / values_per_row(X))
+        return fill_rows(logits, X, int(step), new_logits(X.shape[0], len(offsets)))
 
     def _export(self) -> dict[str, Any]:
         return {
@@ -133,6 +170,7 @@ class TransductiveSVM(SemiSupervisedClassifier):
             "objective_history": self.objective_history_,
             "cost_history": self.cost_history_,
             "converged": self.converged_,
+            "reach": self._reach.export(),
         }
 
     def _import(self, state: State, n_rows: int) -> None:
@@ -145,22 +183,28 @@ class TransductiveSVM(SemiSupervisedClassifier):
         self.objective_history_ = state.array("objective_history", (None,), np.float64)
         self.cost_history_ = state.array("cost_history", self.objective_history_.shape, np.float64)
         self.n_iter_, self.converged_ = len(self.objective_history_), state.value("converged", bool)
+        self._reach = Reach.restore(state, n_classes, self.n_features_in_)
 
 
-def _training_logits(solution: Solution, unlabeled: np.ndarray, *, may_split_copies: bool) -> np.ndarray:
-    """The scores, moved just enough that each unlabeled row's guessed class is its likeliest."""
-    shifted = _LOGITS_PER_MARGIN * (solution.scores + solution.guesses.offsets)
-    logits = np.clip(shifted, -_MAX_LOGIT, _MAX_LOGIT, out=shifted).astype(np.float32)
-    rows, guesses = np.flatnonzero(unlabeled), solution.guesses.labels
-    disputed = logits.argmax(axis=1)[rows] != guesses
-    rows, guesses = rows[disputed], guesses[disputed]
+def _impose(solution: Solution, logits: Logits, *, may_split_copies: bool) -> None:
+    """Move the logits just enough that each row's guessed class is its likeliest."""
+    disputed = best_classes(logits)[solution.guessed] != solution.guesses
+    rows, imposed = solution.guessed[disputed], np.full(len(logits), UNLABELED, np.int32)
+    imposed[rows] = solution.guesses[disputed]
     if len(rows) and not may_split_copies:  # a bound may fall among the copies of a row, which then go the same way
-        alike = np.flatnonzero(np.isin(solution.scores[:, 0], solution.scores[rows, 0]))
-        _, groups = np.unique(solution.scores[alike], axis=0, return_inverse=True)
-        verdicts = np.full(len(alike), UNLABELED)
-        verdicts[groups[np.searchsorted(alike, rows)]] = guesses
-        moved = verdicts[groups] != UNLABELED
-        rows, guesses = alike[moved], verdicts[groups[moved]]
-    best = logits[rows].max(axis=1)
-    logits[rows, guesses] = best + 1e-5 * (1 + np.abs(best))
-    return logits
+        peaks = np.concatenate(
+            map_blocks(lambda *span: logits[slice(*span)].max(axis=1), len(logits), block_rows(logits))
+        )
+        alike = np.flatnonzero(np.isin(peaks, peaks[rows]))
+        groups = copy_groups(logits[alike], np.arange(len(alike)))
+        of_group = np.full(len(alike), UNLABELED)
+        of_group[groups[np.searchsorted(alike, rows)]] = imposed[rows]
+        imposed[alike] = of_group[groups]
+
+    def lifted(rows: np.ndarray) -> np.ndarray:
+        block = logits[rows]
+        best = block.max(axis=1)
+        block[np.arange(len(rows)), imposed[rows]] = best + 1e-5 * (1 + np.abs(best))
+        return block
+
+    fill(logits, np.flatnonzero(imposed != UNLABELED), lifted)

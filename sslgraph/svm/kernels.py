@@ -15,6 +15,7 @@ Targets = tuple[np.ndarray, np.ndarray, int, int]
 """Each row's class and cost, then the first class of the columns and their number."""
 Spring = tuple[np.ndarray, float, float]
 """Multipliers, stiffness and cap."""
+_WILD = 1e100  # its square would come near to overflowing
 
 
 @inline
@@ -49,20 +50,17 @@ def differentiate(
     slopes: np.ndarray,
     curvatures: np.ndarray,
     pulling: np.ndarray,
-    sums: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
     """The loss's two derivatives by each output, and which rows are `pulling` at all."""
     labels, costs, first, n_columns = targets
-    total_curvature = sums[start // BLOCK_ROWS, 0]
     for row in range(start, stop):
         total_force = 0.0
         for column in range(n_columns):
             sign = 2.0 * (labels[row] == first + column) - 1
             force, rate = _pull(spring, row, column, 1 - sign * outputs[row, column])
             slopes[row, column], curvatures[row, column] = -sign * costs[row] * force, costs[row] * rate
-            total_curvature[column] += costs[row] * rate
             total_force += costs[row] * force
         pulling[row] = total_force > 0
 
@@ -114,14 +112,12 @@ def add_multiple(values: np.ndarray, changes: np.ndarray, steps: np.ndarray, sta
 
 
 @kernel
-def class_gains(
-    outputs: np.ndarray, rows: np.ndarray, squared: bool, first: int, gains: np.ndarray, start: int, stop: int
-) -> None:
-    """How much of its loss each of `rows` saves by belonging to a column's class."""
-    for i in range(start, stop):
+def class_gains(outputs: np.ndarray, squared: bool, first: int, gains: np.ndarray, start: int, stop: int) -> None:
+    """How much of its loss each row saves by belonging to a column's class."""
+    for row in range(start, stop):
         for column in range(min(outputs.shape[1], gains.shape[1] - first)):
-            output = outputs[rows[i], column]
-            gains[i, first + column] = _loss(1 + output, squared) - _loss(1 - output, squared)
+            output = outputs[row, column] if abs(outputs[row, column]) < _WILD else 0.0
+            gains[row, first + column] = _loss(1 + output, squared) - _loss(1 - output, squared)
 
 
 @kernel

@@ -1,10 +1,12 @@
 """The linear SVM for fixed labels, one class against the rest in each column, by Newton's method.
 
 Each step solves the Newton system roughly with conjugate gradient, over the rows inside the margin, and then searches
-the line exactly (Keerthi and DeCoste 2005). The hinge takes the same steps on its augmented Lagrangian.
+the line exactly (Keerthi and DeCoste 2005). The hinge takes the same steps on its augmented Lagrangian. The Hessian
+comes from a sample of the rows. The gradient and the line search have them all, so the minimum is the same.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,23 @@ _LINE_TOLERANCE = 1e-3
 _LINE_STEPS = 30
 _STIFFNESS = 2.0
 _MAX_STIFFNESS = 1e4
+_OVERSAMPLING = 4.0
+_LEAST_HESSIAN_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class Problem:
+    labels: np.ndarray
+    """Each row's class. They may be changed between steps."""
+    costs: np.ndarray
+    hessian_weights: np.ndarray
+    """How many rows each one stands for in the Hessian: 0 if it was not drawn."""
+
+    @classmethod
+    def of(cls, labels: np.ndarray, costs: np.ndarray, spread: Spread, rng: np.random.Generator) -> "Problem":
+        """A row is drawn in proportion to its curvature against the penalty's, so that none outweighs the penalty."""
+        chances = np.maximum(_OVERSAMPLING * spread.variances.sum() * costs, _LEAST_HESSIAN_ROWS / len(costs))
+        return cls(labels, costs, (rng.random(len(costs)) < chances) / np.minimum(chances, 1))
 
 
 class Machines:
@@ -38,31 +57,29 @@ class Machines:
         self._multipliers = np.zeros((0 if squared else len(products), self._width))
         self._stiffness = 0.0
 
-    def widen(self, products: Products, present: np.ndarray) -> None:
-        """Go on with more rows, among which the `present` ones are those so far."""
-        self._products, self.outputs = products, products.times(self.weights, self.intercepts)
+    def widen(self, products: Products) -> None:
+        """Go on with more rows, which follow those so far."""
         if not self._squared:
-            multipliers = np.zeros(self.outputs.shape)
-            multipliers[present] = self._multipliers
-            self._multipliers = multipliers
+            self._multipliers = np.pad(self._multipliers, [(0, len(products) - len(self.outputs)), (0, 0)])
+        self._products, self.outputs = products, products.times(self.weights, self.intercepts)
 
-    def objective(self, labels: np.ndarray, costs: np.ndarray) -> float:
-        losses = _sum_blocks(kernels.sum_losses, self.outputs, self._targets(labels, costs), self._squared)
+    def objective(self, problem: Problem) -> float:
+        losses = _sum_blocks(kernels.sum_losses, self.outputs, self._targets(problem), self._squared)
         return float(losses.sum() + _sum_blocks(kernels.dot_columns, self.weights, self.weights).sum() / 2)
 
-    def improve(self, labels: np.ndarray, costs: np.ndarray) -> float:
+    def improve(self, problem: Problem) -> float:
         """Take one step. Returns about how far the objective was above its minimum.
 
         The squared hinge always falls. The hinge may rise for some steps, since they descend its Lagrangian.
         """
-        targets = self._targets(labels, costs)
         if self._squared:
-            return self._newton_step(targets, (self._multipliers, _STIFFNESS, np.inf))
-        softest = _STIFFNESS / max(costs.max() * self._spread.variances.sum() / 5, 1)  # high costs are stiff already
+            return self._newton_step(problem, (self._multipliers, _STIFFNESS, np.inf))
+        softest = _STIFFNESS / max(problem.costs.max() * self._spread.variances.sum() / 5, 1)  # high costs are stiff
         self._stiffness = max(self._stiffness, softest)
         spring = self._multipliers, self._stiffness, 1.0
-        gain = self._newton_step(targets, spring)
-        gap, rise = _sum_blocks(kernels.update_multipliers, self.outputs, targets, spring).sum(axis=1).tolist()
+        gain = self._newton_step(problem, spring)
+        sums = _sum_blocks(kernels.update_multipliers, self.outputs, self._targets(problem), spring)
+        gap, rise = sums.sum(axis=1).tolist()
         # A stiffer spring closes the gap sooner, but makes Newton's method slower.
         if gain < rise / 10:
             self._stiffness = min(2 * self._stiffness, _MAX_STIFFNESS)
@@ -75,28 +92,30 @@ class Machines:
 
     def restore(self, saved: tuple[np.ndarray, np.ndarray]) -> None:
         self.weights[:], self.intercepts[:] = saved
-        self._products.times(self.weights, self.intercepts, out=self.outputs)
+        self.outputs = self._products.times(self.weights, self.intercepts)
 
-    def _newton_step(self, targets: kernels.Targets, spring: kernels.Spring) -> float:
+    def _newton_step(self, problem: Problem, spring: kernels.Spring) -> float:
         """Returns how much the smooth objective fell."""
-        direction, shift = self._newton_direction(targets, spring)
+        direction, shift = self._newton_direction(problem, spring)
         changes = self._products.times(direction, shift)
-        steps, gain = self._search_line(direction, changes, targets, spring)
+        steps, gain = self._search_line(direction, changes, self._targets(problem), spring)
         for values, change in ((self.weights, direction), (self.outputs, changes)):
             map_blocks(kernels.add_multiple, len(values), BLOCK_ROWS, values, change, steps)
         self.intercepts += steps * shift
         return gain
 
-    def _newton_direction(self, targets: kernels.Targets, spring: kernels.Spring) -> tuple[np.ndarray, np.ndarray]:
+    def _newton_direction(self, problem: Problem, spring: kernels.Spring) -> tuple[np.ndarray, np.ndarray]:
         slopes, curvatures = np.zeros((2, *self.outputs.shape))
-        pulling = np.empty(len(slopes), bool)
-        curvature, _ = _sum_blocks(kernels.differentiate, self.outputs, targets, spring, slopes, curvatures, pulling)
+        pulling, targets = np.empty(len(slopes), bool), self._targets(problem)
+        map_blocks(
+            kernels.differentiate, len(slopes), BLOCK_ROWS, self.outputs, targets, spring, slopes, curvatures, pulling
+        )
         rows = np.flatnonzero(pulling)
-        active = self._products.take(rows)
-        if len(rows) < len(slopes):
-            slopes, curvatures = slopes.take(rows, axis=0), curvatures.take(rows, axis=0)
-        system = _NewtonSystem(active, curvatures, self._spread, curvature, targets[1].max())
-        return system.solve(self.weights, active.transposed_times(slopes))
+        gradient = self._products.take(rows).transposed_times(slopes if pulling.all() else slopes.take(rows, axis=0))
+        rows = rows[problem.hessian_weights[rows] > 0]
+        curvatures = curvatures[rows] * problem.hessian_weights[rows, None]
+        system = _NewtonSystem(self._products.take(rows), curvatures, self._spread, problem.costs.max())
+        return system.solve(self.weights, gradient)
 
     def _search_line(
         self, direction: np.ndarray, changes: np.ndarray, targets: kernels.Targets, spring: kernels.Spring
@@ -125,16 +144,15 @@ class Machines:
             steps = np.where(searching, low, steps)
         return steps, float(steps @ descent) / 2
 
-    def _targets(self, labels: np.ndarray, costs: np.ndarray) -> kernels.Targets:
-        return labels, costs, self.classes.start, len(self.classes)
+    def _targets(self, problem: Problem) -> kernels.Targets:
+        return problem.labels, problem.costs, self.classes.start, len(self.classes)
 
 
 class _NewtonSystem:
     """The Hessian in coordinates where the features are centered and its diagonal is about 1. The intercept is last."""
 
-    def __init__(
-        self, products: Products, curvatures: np.ndarray, spread: Spread, total: np.ndarray, cost: float
-    ) -> None:
+    def __init__(self, products: Products, curvatures: np.ndarray, spread: Spread, cost: float) -> None:
+        total = curvatures.sum(axis=0)
         self._products, self._curvatures, self._mean = products, curvatures, spread.mean
         self._scales = 1 / np.sqrt(1 + total * spread.variances[:, None])
         # While no row is on the curved part of its loss, the intercept has no curvature, and borrows one row's.

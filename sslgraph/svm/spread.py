@@ -1,6 +1,6 @@
 """Where the rows lie and how far they spread, which sets the default costs and preconditions the solver."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
@@ -8,11 +8,11 @@ import scipy.sparse as sp
 from sslgraph.core.errors import InputError
 from sslgraph.core.executor import map_rows
 from sslgraph.core.features import Matrix
-from sslgraph.linalg.product_views import Products, ScaledProducts, products_of
+from sslgraph.core.rows import BLOCK_VALUES
+from sslgraph.linalg.product_views import products_of
 
 _FAR = 10.0  # times the distance from the mean within which nine rows in ten lie
 _OTHER_UNITS = 20.0  # times the median column's range
-_BLOCK_VALUES = 1 << 18
 _MAX_PASSES = 4
 _MAX_RANGE = 1e60  # costs and curvatures hold its fourth power
 
@@ -22,13 +22,16 @@ class Spread:
     mean: np.ndarray
     variances: np.ndarray
     ranges: np.ndarray
-    near: np.ndarray
-    """False for the rows so far from the rest that the other fields leave them out."""
+
+    def scaled(self, factors: np.ndarray) -> "Spread":
+        return Spread(self.mean * factors, self.variances * np.square(factors), self.ranges * factors)
 
 
-def measure_spread(X: Matrix) -> Spread:
-    block_rows = max(1, X.shape[0] * max(_BLOCK_VALUES, 8 * X.shape[1]) // (X.size + X.shape[0]))
-    products, near = products_of(X), np.ones(X.shape[0], bool)
+def measure_spread(X: Matrix, rows: np.ndarray) -> Spread:
+    """Of these rows, less any that are so far from the rest that they alone would decide it."""
+    block_rows = max(1, X.shape[0] ** 2 * max(BLOCK_VALUES, 8 * X.shape[1]) // (X.size + X.shape[0]) // len(rows))
+    products, near = products_of(X), np.zeros(X.shape[0], bool)
+    near[rows] = True
     for passes_left in reversed(range(_MAX_PASSES)):
         rows = np.flatnonzero(near)
         mean = products.take(rows).transposed_times(np.ones((len(rows), 1)))[:-1, 0] / len(rows)
@@ -44,21 +47,19 @@ def measure_spread(X: Matrix) -> Spread:
         if not far.any() or not passes_left:
             break
         near[rows[far]] = False
-    return Spread(mean, (ranges > 0) * np.sum(by_column, axis=0) / len(rows), ranges, near)
+    return Spread(mean, (ranges > 0) * np.sum(by_column, axis=0) / len(rows), ranges)
 
 
-def even_out(products: Products, spread: Spread) -> tuple[Products, Spread, np.ndarray]:
-    """The features, their spread and each column's factor, once columns in very different units are made comparable.
+def evening_factors(spread: Spread) -> np.ndarray | None:
+    """A factor for each column, if some are in very different units.
 
     One cost for all weights would otherwise leave no say to the columns with small units.
     """
     ranges = spread.ranges[spread.ranges > 0]
     usual = np.quantile(ranges, 0.5, method="lower") if len(ranges) else 0
     if spread.ranges.max() <= _OTHER_UNITS * usual:
-        return products, spread, np.ones(products.n_features)
-    factors = usual / np.maximum(spread.ranges, usual)
-    changes = {"mean": spread.mean * factors, "variances": spread.variances * np.square(factors)}
-    return ScaledProducts(products, factors), replace(spread, ranges=spread.ranges * factors, **changes), factors
+        return None
+    return usual / np.maximum(spread.ranges, usual)
 
 
 def _summarize(X: Matrix, near: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -10,7 +10,6 @@ from sklearn.naive_bayes import MultinomialNB
 
 from sslgraph.mixture.dense_kernels import moments, round_up, scatters, squared_distances
 from sslgraph.mixture.estimators import SemiSupervisedGMM, SemiSupervisedNB
-from sslgraph.mixture.products import product, transposed_product
 
 KINDS = ["full", "tied", "diag", "spherical"]
 
@@ -150,8 +149,3 @@ def test_kernels_at_awkward_sizes(n_rows, d, dtype):
     scales, shifts = rng.standard_normal((2, 2, d)).astype(dtype)
     expected = np.square(np.einsum("kij,nj->nki", factors[:, :d, :d], Z) * scales - shifts).sum(axis=2)
     np.testing.assert_allclose(squared_distances(X, origin, factors, scales, shifts), expected, rtol=1e-4)
-
-    table, by_row = rng.standard_normal((d, 37)), rng.standard_normal((n_rows, 37))
-    S = sp.csr_array(X.clip(0))
-    np.testing.assert_allclose(product(S, table), S @ table, atol=1e-10)
-    np.testing.assert_allclose(transposed_product(S, by_row), S.T @ by_row, atol=1e-10)

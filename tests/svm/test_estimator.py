@@ -7,7 +7,7 @@ from sklearn.datasets import load_digits, load_wine, make_blobs, make_classifica
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_classifiers_classes, check_estimator
 
-from sslgraph.core.errors import InputError
+from sslgraph.core.errors import DataWarning, InputError
 from sslgraph.core.state import State
 from sslgraph.svm.estimator import TransductiveSVM
 
@@ -66,7 +66,8 @@ def test_a_far_row_harms_no_other(prior):
     X, truth = blobs([200] * 3, n_features=3)
     y = keep(truth, [3] * 3)
     X[-1] = 1e9
-    model = TransductiveSVM(class_prior=prior).fit(X, y)
+    with pytest.warns(DataWarning, match="1 of the rows"):
+        model = TransductiveSVM(class_prior=prior).fit(X, y)
     assert np.mean(model.transduction_ == truth) > 0.99
     np.testing.assert_allclose(model.label_distributions_.sum(axis=1), 1)
     np.testing.assert_allclose(model.predict_proba(-1e9 * X[-2:]).sum(axis=1), 1)
