@@ -1,6 +1,7 @@
 """The command line: arguments in, messages out. Heavy imports wait until a command runs, so that help is quick."""
 
 import argparse
+import gc
 import json
 import sys
 import warnings
@@ -16,34 +17,63 @@ from sslgraph.io.methods import DEFAULT_METHOD, METHODS
 _EXAMPLES = {
     "label": """sslgraph label data.csv --label-column species --out results/
   sslgraph label points.npy --labels labels.npy --method poisson --set model.n_neighbors=15
+  sslgraph label embeddings.npy --ids ids.txt --labels known.csv
   sslgraph label friends.csv --format edges --labels known.csv""",
     "run": """sslgraph run job.yaml
-  sslgraph run job.yaml --set model.method=gmm --set output=gmm-results""",
+  sslgraph run job.yaml --labels results/to_label.csv --set model.n_neighbors=15""",
     "predict": "sslgraph predict results/model.sslg new.csv --out new_labels.csv",
-    "compare": "sslgraph compare job.yaml",
+    "compare": """sslgraph compare job.yaml
+  sslgraph compare data.csv --label-column species""",
     "schema": "sslgraph schema > sslgraph.schema.json",
 }
-_FILE_FLAGS = {
-    "format": "csv, parquet, xlsx, npy, npz, svmlight, edges or mtx",
-    "encoding": "such as utf-8 or cp1252",
-    "delimiter": "a character, tab or space",
-    "quotes": "whether double quotes enclose cells: true or false",
-    "skip_rows": "lines above the header",
-    "header": "whether the first row names the columns: true or false",
-    "decimal": "the decimal mark: . or ,",
-    "day_first": "whether 01/02/2024 is in February: true or false",
-    "sheet": "the sheet of a workbook",
+
+
+def _absolute(path: str) -> Path:
+    """A flag's path is relative to the working folder, and not to the config."""
+    return Path(path).expanduser().absolute()
+
+
+_PATH: dict[str, Any] = {"metavar": "FILE", "type": _absolute}
+_SWITCH = {"action": "store_true", "default": None}
+# Each flag sets the config key that it is named after.
+_JOB_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
+    "data.label_column": ("the column of labels, by name or by number from 1; an empty cell is unlabeled", {}),
+    "data.labels+": (
+        "a file of labels: an array, or a table joined by id; may be repeated",
+        _PATH | {"action": "append"},
+    ),
+    "data.truth_column": ("a column of true classes to score against", {}),
+    "data.truth": ("a file of true classes to score against", _PATH),
+    "data.keep_labels": ("keep this many labels of each class, and score against the rest", {}),
+    "model.method": (f"{', '.join(METHODS)} (default: {DEFAULT_METHOD})", {}),
+    "model.unlabeled": ("the value that marks an unlabeled row, or null for empty cells only", {}),
 }
-_LABEL_FLAGS = {
-    "data.label_column": "the column of labels, by name or by number from 1; an empty cell is unlabeled",
-    "data.labels": "a file of labels: an array, or a table joined by id; may be repeated",
-    "data.id_column": "the column that names each row",
-    "data.truth_column": "a column of true classes to score against",
-    "data.truth": "a file of true classes to score against",
-    "data.keep_labels": "keep this many labels of each class, and score against the rest",
-    "model.method": f"{', '.join(METHODS)} (default: {DEFAULT_METHOD})",
-    "model.unlabeled": "the value that marks an unlabeled row, or null for empty cells only",
+_ROW_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
+    "data.id_column": ("the column that names each row", {}),
+    "data.ids": ("a file that names an array's rows, in their order", _PATH),
+    "output.probabilities": ("add each class's probability", _SWITCH),
+    "output.input_columns": ("add the input's own columns", _SWITCH),
+    "output.min_confidence": ("leave labels below this confidence empty", {"type": float, "metavar": "0..1"}),
 }
+_FILE_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
+    "data.format": ("csv, parquet, xlsx, jsonl, npy, npz, svmlight, edges or mtx", {}),
+    "data.encoding": ("such as cp1252, if it is not Unicode", {}),
+    "data.delimiter": ("a character, tab or space", {}),
+    "data.quotes": ("whether double quotes enclose cells: true or false", {}),
+    "data.skip_rows": ("lines above the header", {}),
+    "data.header": ("whether the first row names the columns: true or false", {}),
+    "data.decimal": ("the decimal mark: . or ,", {}),
+    "data.day_first": ("whether 01/02/2024 is in February: true or false", {}),
+    "data.sheet": ("the sheet of a workbook", {}),
+}
+
+
+def program() -> int:
+    """`main`, in a process of its own. Searching the libraries' objects for garbage only delays its start and end."""
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -73,47 +103,40 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(args: argparse.Namespace) -> list[str]:
-    return _run_job(args.config, {"output.folder": args.out.absolute()} if args.out else {}, args.set)
-
-
-def _label(args: argparse.Namespace) -> list[str]:
-    settings = {key: value for key, value in vars(args).items() if "." in key and value is not None}
-    if len(settings.get("data.labels", ())) == 1:  # so that --set can add to it
-        settings["data.labels"] = settings["data.labels"][0]
-    if settings.get("model.unlabeled") == "null":
-        settings["model.unlabeled"] = None
-    return _run_job({}, settings, args.set)
-
-
-def _run_job(config: Any, settings: dict[str, Any], extra: list[str]) -> list[str]:
-    from sslgraph.jobs.config import parse_setting
     from sslgraph.jobs.summary import headline
 
-    return headline(sslgraph.run(config, settings | dict(map(parse_setting, extra))))
+    return headline(sslgraph.run(args.config, _overrides(args)))
 
 
 def _compare(args: argparse.Namespace) -> list[str]:
     from sslgraph.jobs.compare import as_lines, compare
+
+    if args.source.suffix.lower() in (".yaml", ".yml"):
+        return as_lines(compare(args.source, _overrides(args)))
+    return as_lines(compare({"data": {"path": args.source}}, _overrides(args)))
+
+
+def _overrides(args: argparse.Namespace) -> dict[str, Any]:
     from sslgraph.jobs.config import parse_setting
 
-    return as_lines(compare(args.config, dict(map(parse_setting, args.set))))
+    flags = _flags(args)
+    if flags.get("model.unlabeled") == "null":
+        flags["model.unlabeled"] = None
+    return flags | dict(map(parse_setting, args.set))
+
+
+def _flags(args: argparse.Namespace) -> dict[str, Any]:
+    return {key: value for key, value in vars(args).items() if "." in key and value is not None}
 
 
 def _predict(args: argparse.Namespace) -> list[str]:
     from sslgraph.jobs.config import file_options
     from sslgraph.jobs.predict import predict_file
 
-    given = vars(args)
-    n_rows = predict_file(
-        args.model,
-        args.file,
-        args.out,
-        file_options({name: given[f"data.{name}"] for name in _FILE_FLAGS}),
-        id_column=args.id_column,
-        probabilities=bool(given["output.probabilities"]),
-        input_columns=bool(given["output.input_columns"]),
-        min_confidence=given["output.min_confidence"] or 0,
-    )
+    def given(flags: dict[str, Any]) -> dict[str, Any]:
+        return {key.partition(".")[2]: value for key, value in _flags(args).items() if key in flags}
+
+    n_rows = predict_file(args.model, args.file, args.out, file_options(given(_FILE_FLAGS)), **given(_ROW_FLAGS))
     return [f"Labeled {n_rows:,} rows. The result is in {args.out}"]
 
 
@@ -152,43 +175,39 @@ def _parser() -> argparse.ArgumentParser:
         sub.set_defaults(command=function)
         return sub
 
-    def flag(group: Any, key: str, purpose: str, **details: Any) -> None:
-        group.add_argument(f"--{key.partition('.')[2].replace('_', '-')}", dest=key, help=purpose, **details)
-
-    label = command("label", _label, "label the rows of a file, with no config")
+    label = command("label", _run, "label the rows of a file, with no config")
     label.add_argument("data.path", metavar="FILE", help="a table, an array or a graph")
-    label.add_argument("--out", dest="output.folder", metavar="FOLDER", help="where the results go (default: results)")
-    for key, purpose in _LABEL_FLAGS.items():
-        flag(label, key, purpose, metavar="VALUE", action="append" if key == "data.labels" else "store")
+    label.set_defaults(config={})
 
     run = command("run", _run, "run the job in a YAML config")
     run.add_argument("config", type=Path, metavar="CONFIG")
-    run.add_argument("--out", type=Path, metavar="FOLDER", help="where the results go, in place of the config's output")
 
     predict = command("predict", _predict, "label new rows with a saved model")
-    predict.add_argument("model", type=Path, metavar="MODEL")
+    predict.add_argument("model", type=Path, metavar="MODEL", help="a model file, or the folder of a job's results")
     predict.add_argument("file", type=Path, metavar="FILE")
     predict.add_argument("--out", type=Path, required=True, metavar="FILE", help="a .csv or .parquet file to write")
-    predict.add_argument("--id-column", metavar="VALUE", help=_LABEL_FLAGS["data.id_column"])
 
     compare = command("compare", _compare, "try each method on a job's data: accuracy, seconds and memory")
-    compare.add_argument("config", type=Path, metavar="CONFIG")
+    compare.add_argument("source", type=Path, metavar="FILE", help="a config (.yaml or .yml), or the data itself")
 
     command("schema", _schema, "print the config's JSON Schema, for editors")
 
-    for sub in label, predict:
-        flag(sub, "output.probabilities", "add each class's probability", action="store_true", default=None)
-        flag(sub, "output.input_columns", "add the input's own columns", action="store_true", default=None)
-        flag(sub, "output.min_confidence", "leave labels below this confidence empty", type=float, metavar="0..1")
-        group = sub.add_argument_group("reading the file (taken from the file by default)")
-        for name, purpose in _FILE_FLAGS.items():
-            flag(group, f"data.{name}", purpose, metavar="VALUE")
     for sub in label, run, compare:
-        sub.add_argument(
-            "--set", action="append", default=[], metavar="KEY=VALUE", help="set any config key; may be repeated"
-        )
+        where = "where the results go (default: results)"
+        sub.add_argument("--out", dest="output.folder", help=where, metavar="FOLDER", type=_absolute)
+        _add_flags(sub, _JOB_FLAGS)
+        sub.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="set any config key")
+    for sub in label, run, predict, compare:
+        _add_flags(sub, _ROW_FLAGS)
+        _add_flags(sub.add_argument_group("reading the file (taken from the file by default)"), _FILE_FLAGS)
     for sub in parser, label, run, predict, compare:
-        sub.add_argument(
-            "-q", "--quiet", action="store_true", default=argparse.SUPPRESS, help="print only warnings and errors"
-        )
+        hush = "print only warnings and errors"
+        sub.add_argument("-q", "--quiet", action="store_true", default=argparse.SUPPRESS, help=hush)
     return parser
+
+
+def _add_flags(group: Any, flags: dict[str, tuple[str, dict[str, Any]]]) -> None:
+    for key, (purpose, details) in flags.items():
+        name = key.partition(".")[2].removesuffix("+").replace("_", "-")
+        shown = {} if details is _SWITCH else {"metavar": "VALUE"}
+        group.add_argument(f"--{name}", dest=key, help=purpose, **shown | details)

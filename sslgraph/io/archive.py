@@ -21,7 +21,14 @@ _MANIFEST, _CHECKSUM = "model.json", "checksum"
 
 def write_archive(tree: dict[str, Any], path: Path) -> None:
     arrays: dict[str, np.ndarray] = {}
-    manifest = json.dumps({"format": "sslgraph", "version": VERSION, **_without_arrays(tree, arrays)})
+
+    def set_aside(value: np.ndarray | np.generic) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        arrays[name := f"arrays/{len(arrays)}.npy"] = value
+        return {"$array": name}
+
+    manifest = json.dumps({"format": "sslgraph", "version": VERSION, **tree}, default=set_aside)
     if len(manifest) > MAX_JSON_BYTES:
         raise InputError(f"The model's vocabulary and settings exceed the limit of {MAX_JSON_BYTES:,} bytes.")
     with zipfile.ZipFile(path, "w") as archive:
@@ -44,14 +51,12 @@ def _read_contents(archive: zipfile.ZipFile, file_size: int) -> dict[str, Any]:
     members = archive.infolist()
     if archive.getinfo(_MANIFEST).file_size > MAX_JSON_BYTES:
         raise InputError(f"its {_MANIFEST} is larger than the limit of {MAX_JSON_BYTES:,} bytes.")
-    if (
-        any(member.compress_type != zipfile.ZIP_STORED for member in members)
-        or sum(member.file_size for member in members) > file_size
-    ):
+    is_compressed = any(member.compress_type != zipfile.ZIP_STORED for member in members)
+    if is_compressed or sum(member.file_size for member in members) > file_size:
         raise InputError(
             "it was altered or packed again. A model file is not compressed, and unpacks to its own size at most."
         )
-    manifest = json.loads(archive.read(_MANIFEST))
+    manifest = json.loads(text := archive.read(_MANIFEST))
     if not isinstance(manifest, dict) or manifest["format"] != "sslgraph":
         raise InputError("it is not a model file.")
     if manifest["version"] != VERSION:
@@ -61,7 +66,7 @@ def _read_contents(archive: zipfile.ZipFile, file_size: int) -> dict[str, Any]:
     if archive.read(_CHECKSUM).decode() != _checksum(archive):
         raise InputError("it was altered after it was saved.")
     arrays = {member.filename: _read_array(archive, member) for member in members if member.filename.endswith(".npy")}
-    return _with_arrays(manifest, arrays)
+    return json.loads(text, object_hook=lambda tree: arrays[tree["$array"]] if "$array" in tree else tree)
 
 
 def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
@@ -78,34 +83,3 @@ def _checksum(archive: zipfile.ZipFile) -> str:
     """Zip checks each member against its own CRC. This one covers those, so that a swapped member shows too."""
     sums = sorted((member.filename, member.CRC) for member in archive.infolist() if member.filename != _CHECKSUM)
     return f"{zlib.crc32(json.dumps(sums).encode()):08x}"
-
-
-def _without_arrays(tree: Any, arrays: dict[str, np.ndarray]) -> Any:
-    if isinstance(tree, np.ndarray):
-        arrays[name := f"arrays/{len(arrays)}.npy"] = tree
-        return {"$array": name}
-    return (
-        {str(key): _without_arrays(value, arrays) for key, value in tree.items()}
-        if isinstance(tree, dict)
-        else _plain(tree)
-    )
-
-
-def _with_arrays(tree: Any, arrays: dict[str, np.ndarray]) -> Any:
-    if not isinstance(tree, dict):
-        return tree
-    return (
-        arrays[tree["$array"]]
-        if "$array" in tree
-        else {key: _with_arrays(value, arrays) for key, value in tree.items()}
-    )
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, np.random.RandomState | np.random.Generator):
-        return None
-    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -24,10 +23,10 @@ _RESPELLINGS = [("[−–]", "-"), (r"\s*\p{Sc}\s*", ""), ("’", "'"), (r"^\((.
 _UNIT = r"\d ?(?P<unit>[^\d\s.,]{1,8})$"
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DAY_AND_MONTH = r"(\d\d?)([-/.])(\d\d?)[-/.](?:\d{4}|\d\d)\b"
+_DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)[-/.](?:\d{4}|\d\d)\b")
 _TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?"
 _DATE = re.compile(
-    rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d{{4}}-\d\d|{_DAY_AND_MONTH}"
+    rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d{{4}}-\d\d|{_DAY_AND_MONTH.pattern}"
     rf"|(?:[a-z]{{3,9}},? )?(?:\d\d?[ -]{_MONTH}|{_MONTH}(?: \d\d?)?),?[ -]\d{{2,4}})"
     rf"(?:,?[ t]{_TIME} ?(?:z|utc|gmt|[+-][\d:]{{2,5}})?)?|{_TIME}",
     re.IGNORECASE,
@@ -60,9 +59,15 @@ def holds_text(column: pa.ChunkedArray) -> bool:
     return pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
 
 
+def as_text(column: pa.ChunkedArray | pa.Array) -> pa.Array:
+    """In one piece, with "" for an empty cell."""
+    text = column.cast(pa.large_string()).fill_null("")
+    return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+
+
 def distinct(column: pa.ChunkedArray) -> tuple[np.ndarray, list[str]]:
     """Each row's position among the column's different values, and those as text. An empty cell is ""."""
-    encoded = column.cast(pa.large_string()).fill_null("").combine_chunks().dictionary_encode()
+    encoded = as_text(column).dictionary_encode()
     return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
 
 
@@ -110,7 +115,7 @@ def day_comes_first(column: pa.ChunkedArray) -> bool | None:
     """The order in dates like 31/01/2024, or None if the column does not show it."""
     if not holds_text(column):
         return None
-    parts = [match.groups() for text in distinct(column)[1] if (match := re.match(_DAY_AND_MONTH, text.strip()))]
+    parts = [match.groups() for text in distinct(column)[1] if (match := _DAY_AND_MONTH.match(text.strip()))]
     day_first = any(int(first) > 12 or mark == "." for first, mark, _ in parts)
     month_first = any(int(second) > 12 for _, _, second in parts)
     return day_first if day_first != month_first else None
@@ -121,30 +126,24 @@ def days(column: pa.ChunkedArray, name: str, day_first: bool | None) -> pa.Chunk
     if pa.types.is_timestamp(column.type):
         return pa.chunked_array([_since_1970(pd.to_datetime(column.to_pandas(), utc=True))])
     codes, texts = distinct(column)
-    dates = pd.Series([text.strip() if is_date(text) else None for text in texts], dtype=object)
-    ordered = dates.str.match(_DAY_AND_MONTH, na=False)
-    if day_first is None and ordered.any():
-        raise InputError(
-            f"In column {name!r}, {dates[ordered].iloc[0]} may begin with the day or the month. Set `day_first`."
-        )
-    dates = dates.str.replace(rf"^(?={_TIME}$)", "1970-01-01 ", regex=True, case=False)
+    spelled = [_month_first(text.strip(), name, day_first) if is_date(text) else None for text in texts]
+    dates = pd.Series(spelled, dtype=object).str.replace(rf"^(?={_TIME}$)", "1970-01-01 ", regex=True, case=False)
     values = np.full(len(dates), np.nan)
-    for rows, first in (ordered, bool(day_first)), (~ordered & dates.notna(), False):
-        if rows.any():
-            values[rows] = _parse_dates(dates[rows], first)
+    if dates.notna().any():
+        for spelling in guess_datetime_format(dates.dropna().iloc[0]) or "mixed", "mixed":  # one is 100 times faster
+            left = np.isnan(values)
+            values[left] = _since_1970(pd.to_datetime(dates[left], format=spelling, utc=True, errors="coerce"))
     return pa.chunked_array([values[codes]])
 
 
-def _parse_dates(dates: pd.Series, day_first: bool) -> np.ndarray:
-    with warnings.catch_warnings(action="ignore"):  # pandas remarks on each guess
-        usual = guess_datetime_format(dates.iloc[0], dayfirst=day_first) or "mixed"
-        values = np.full(len(dates), np.nan)
-        for spelling in usual, "mixed":  # one format is a hundred times faster
-            left = np.isnan(values)
-            values[left] = _since_1970(
-                pd.to_datetime(dates[left], format=spelling, dayfirst=day_first, utc=True, errors="coerce")
-            )
-    return values
+def _month_first(date: str, column_name: str, day_first: bool | None) -> str | None:
+    """In the order that pandas assumes. None if the month is impossible, where pandas would swap it with the day."""
+    if not (parts := _DAY_AND_MONTH.match(date)):
+        return date
+    if day_first is None:
+        raise InputError(f"In column {column_name!r}, {date} may begin with the day or the month. Set `day_first`.")
+    month, day = (parts[3], parts[1]) if day_first else (parts[1], parts[3])
+    return f"{month}/{day}/{date[parts.end(3) + 1 :]}" if int(month) <= 12 else None
 
 
 def _since_1970(moments: pd.Series) -> np.ndarray:

@@ -9,10 +9,9 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator
 from functools import reduce
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
 
@@ -29,30 +28,34 @@ from sslgraph.io.table import Table, is_id_name, name_key, position_of
 
 LARGE_BYTES = 1 << 18
 _DELIMITERS = "\t;|,"  # the comma is last, since it is the likeliest to stand inside a cell
+_DECLARATION = re.compile(rb"(?:\xef\xbb\xbf)?sep=([\t;|,])[\r\n]")  # Excel's first line
 
 
 def read_delimited(
     path: Path, options: FileOptions, wanted: Collection[str] = (), *, verbatim: bool = False, keep_blank: bool = False
 ) -> Table:
     """`wanted` columns and ids keep their spelling, and with `verbatim` all do. Others may arrive as floats."""
-    data, encoding = read_utf8(path, options.encoding)
+    data = read_utf8(path, options.encoding)
+    if declared := _DECLARATION.match(data):
+        implied = {"delimiter": declared[1].decode(), "skip_rows": 1}
+        options = options.model_copy(update=implied | options.model_dump(exclude_none=True))
     if options.format == "edges":
         data = _without_comments(data)
     csv.field_size_limit(2**31 - 1)
     spaces = plain_suffix(path) not in (".csv", ".tsv") or options.format == "edges"
     delimiter = options.delimiter or _find_delimiter(data, wanted, spaces)
-    quotes = _quotes_enclose(data, delimiter) if options.quotes is None else options.quotes
+    is_tsv = delimiter == "\t" and plain_suffix(path) != ".csv"
+    quotes = _quotes_enclose(data, delimiter, is_tsv) if options.quotes is None else options.quotes
     top = list(islice(_rows(data, delimiter, quotes), TOP_ROWS + (options.skip_rows or 0)))
     layout = find_layout(top, options, wanted, delimiter)
     cells = None
     if len(data) > LARGE_BYTES and not keep_blank and (not quotes or _well_quoted(data, delimiter, padded=False)):
         floats = [] if verbatim else _float_columns(top, layout, wanted)
-        for attempt in [floats, []] if floats else [[]]:
-            with suppress(pa.ArrowInvalid):
-                cells = cells or _read_regular(data, delimiter, quotes, layout, attempt)
-    if not cells:
-        cells = gather(_rows(data, delimiter, quotes), layout, keep_blank)
-    return finish(cells, layout, options, encoding=encoding, delimiter=delimiter, quotes=quotes)
+        cells = _read_regular(data, delimiter, quotes, layout, floats)
+        if floats and not cells:
+            cells = _read_regular(data, delimiter, quotes, layout, [])
+    cells = cells or gather(_rows(data, delimiter, quotes), layout, keep_blank)
+    return finish(cells, layout, options, delimiter=delimiter, quotes=quotes)
 
 
 def _without_comments(data: Bytes) -> Bytes:
@@ -112,7 +115,11 @@ def _find_delimiter(data: Bytes, wanted: Collection[str], spaces: bool) -> str:
         return max(shares, key=lambda delimiter: shares[delimiter])
     if spaces and agreement(" ") > 0.6:
         return " "
-    return next((delimiter for delimiter in _DELIMITERS if lines and delimiter in lines[0]), "\t")
+    # Most lines have one cell. They are short rows if the first has the most, and otherwise whole texts.
+    for delimiter in _DELIMITERS:
+        if lines and lines[0].count(delimiter) >= max(1, *(line.count(delimiter) for line in lines)):
+            return delimiter
+    return "\t"
 
 
 def _well_quoted(data: Bytes, delimiter: str, *, padded: bool = True, line_breaks: bool = True) -> bool:
@@ -129,22 +136,20 @@ def _well_quoted(data: Bytes, delimiter: str, *, padded: bool = True, line_break
     return pc.match_substring_regex(text, rf"\A{cell}(?:[{stop}]{cell})*\z")[0].as_py()
 
 
-def _quotes_enclose(data: Bytes, delimiter: str) -> bool:
+def _quotes_enclose(data: Bytes, delimiter: str, is_tsv: bool) -> bool:
     """Quotes are plain text where they do not pair up and every line is a whole row without them.
 
     TSV writers seldom quote, so there two stray quotes that happen to pair up across lines count as text too.
     """
-    if _well_quoted(data, delimiter, line_breaks=delimiter != "\t"):
+    if _well_quoted(data, delimiter, line_breaks=not is_tsv):
         return True
     widths = (len(cells) for _, cells in _rows(data, delimiter, quotes=False) if not is_blank(cells))
-    below_titles = {width for position, width in enumerate(widths) if width > 1 or position > 3}
+    below_titles = set(dropwhile(lambda width: width == 1, widths))
     return len(below_titles) > 1
 
 
 def _float_columns(top: list[Row], layout: Layout, wanted: Collection[str]) -> list[str]:
-    plain: Callable[[str], object] = re.compile(
-        rf"-?(0|[1-9]\d{{0,8}})([{layout.decimal}]\d+)?([eE][+-]?\d+)?"
-    ).fullmatch
+    plain = re.compile(rf"-?(0|[1-9]\d{{0,8}})([{layout.decimal}]\d+)?([eE][+-]?\d+)?").fullmatch
     rows = [cells for line, cells in top if line >= layout.first_line and len(cells) == layout.width]
     keys, positions = set(map(name_key, wanted)), {position_of(name, layout.width) for name in wanted}
     return [
@@ -156,23 +161,25 @@ def _float_columns(top: list[Row], layout: Layout, wanted: Collection[str]) -> l
     ]
 
 
-def _read_regular(data: Bytes, delimiter: str, quotes: bool, layout: Layout, floats: list[str]) -> pa.Table:
-    cells = pyarrow.csv.read_csv(
-        pa.BufferReader(data),
-        pyarrow.csv.ReadOptions(skip_rows=layout.first_line - 1, column_names=layout.names, block_size=1 << 22),
-        pyarrow.csv.ParseOptions(
-            delimiter=delimiter,
-            quote_char=quotes and '"',
-            newlines_in_values=quotes and not _well_quoted(data, delimiter, line_breaks=False),
-        ),
-        pyarrow.csv.ConvertOptions(
-            check_utf8=False,
-            column_types=dict.fromkeys(layout.names, pa.string()) | dict.fromkeys(floats, pa.float64()),
-            null_values=[spell(word) for word in MISSING for spell in (str.lower, str.upper, str.title)],
-            decimal_point=layout.decimal,
-        ),
+def _read_regular(data: Bytes, delimiter: str, quotes: bool, layout: Layout, floats: list[str]) -> pa.Table | None:
+    """None if a row has another length, or a cell in `floats` is no number."""
+    reading = pyarrow.csv.ReadOptions(skip_rows=layout.first_line - 1, column_names=layout.names, block_size=1 << 22)
+    parsing = pyarrow.csv.ParseOptions(
+        delimiter=delimiter,
+        quote_char=quotes and '"',
+        newlines_in_values=quotes and not _well_quoted(data, delimiter, line_breaks=False),
     )
-    if any(cells[name].null_count == 0 for name in floats):
+    converting = pyarrow.csv.ConvertOptions(
+        check_utf8=False,
+        column_types=dict.fromkeys(layout.names, pa.string()) | dict.fromkeys(floats, pa.float64()),
+        null_values=[spell(word) for word in MISSING for spell in (str.lower, str.upper, str.title)],
+        decimal_point=layout.decimal,
+    )
+    try:
+        cells = pyarrow.csv.read_csv(pa.BufferReader(data), reading, parsing, converting)
+    except pa.ArrowInvalid:
+        return None
+    if layout.width == 1 or any(cells[name].null_count == 0 for name in floats):
         return cells
     in_use = [
         column.is_valid() if column.type == pa.float64() else pc.not_equal(pc.utf8_trim_whitespace(column), "")
@@ -181,6 +188,4 @@ def _read_regular(data: Bytes, delimiter: str, quotes: bool, layout: Layout, flo
     rows = reduce(pc.or_, in_use)
     if pc.all(rows).as_py():
         return cells
-    if floats:  # as floats, a row of NA looks like an empty one
-        raise pa.ArrowInvalid
-    return cells.filter(rows)
+    return None if floats else cells.filter(rows)  # as floats, a row of NA looks like an empty one

@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from sslgraph.core.errors import InputError, warn
@@ -48,17 +49,18 @@ def choose_encoders(
             verdict = Verdict("ignore", "its texts share no word" if verdict.role == "text" else "it does not vary")
         report[name] = {"role": verdict.role, "note": verdict.reason or _describe(encoder)}
     if not encoders:
-        reasons = (
-            "; ".join(f"{name!r}: {entry['note']}" for name, entry in list(report.items())[:8]) or "there are none"
-        )
+        notes = [f"{name!r}: {entry['note']}" for name, entry in report.items()]
+        reasons = "; ".join(notes[:8]) or "there are none"
         raise InputError(f"No column can serve as a feature ({reasons}). Give a column a role in features.columns.")
 
     plain = [encoder for encoder in encoders if isinstance(encoder, Number) and encoder.role == "number"]
-    for encoder in _share_scales(plain, sample, table.decimal) if scale else []:
-        report[encoder.name]["note"] = "on one scale with the columns named like it"
-    for encoder in [] if scale else plain:
-        encoder.scale, encoder.limit = 1.0, None
-        report[encoder.name]["note"] = "centered"
+    if scale:
+        for encoder in _share_scales(plain, sample, table.decimal):
+            report[encoder.name]["note"] = "on one scale with the columns named like it"
+    else:
+        for encoder in plain:
+            encoder.scale, encoder.limit = 1.0, None
+            report[encoder.name]["note"] = "centered"
     _weigh_wide(encoders, sample)
     return encoders, report
 
@@ -72,14 +74,15 @@ def _spread_rows(n_rows: int, most: int) -> np.ndarray:
 
 
 def _rows_of_both_kinds(labels: np.ndarray) -> np.ndarray:
-    labeled, chosen = np.not_equal(labels, np.array(None)), np.zeros(len(labels), dtype=bool)
+    labeled = pd.notna(labels)
+    chosen = np.zeros(len(labels), dtype=bool)
     for kind in np.flatnonzero(labeled), np.flatnonzero(~labeled):
         chosen[kind[:: 1 + len(kind) // 1000]] = True
     return chosen
 
 
 def _find_leaks(sample: pa.Table, labels: np.ndarray, names: list[str]) -> dict[str, Verdict]:
-    labeled = np.not_equal(labels, np.array(None))
+    labeled = pd.notna(labels)
     leaks = {name: leak for name in names if (leak := find_leak(name, sample[name], labels, labeled))}
     for name, leak in leaks.items():
         warn(f"Column {name!r} is left out: {leak.reason}.")

@@ -8,14 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 from pydantic import BaseModel, ConfigDict, Field, model_validator
-from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
-from sklearn.preprocessing import normalize
+from sklearn.utils.sparsefuncs_fast import inplace_csr_row_normalize_l2
 
 from sslgraph.core.errors import InputError, warn
 from sslgraph.core.parameters import Count, Positive
-from sslgraph.io.cells import days, distinct, filled, fold, holds_text, numbers
+from sslgraph.io.cells import as_text, days, distinct, filled, fold, holds_text, numbers
 from sslgraph.io.table import Table
-from sslgraph.io.words import letter_triples, terms
+from sslgraph.io.words import Unit, count_terms
 
 MAX_CATEGORIES = 1000
 MAX_TERMS = 100_000
@@ -48,15 +47,13 @@ class Number(_Encoder):
         trimmed = ordered.clip(ordered[tail], ordered[-1 - tail])
         trimmed = trimmed if trimmed[0] < trimmed[-1] else ordered
         cuts = np.unique(ordered[len(ordered) * np.arange(1, _BINS) // _BINS])
-        scale, limit = float(trimmed.std()), _REACH
+        scale = float(trimmed.std())
         if np.isin(ordered, ordered[[0, -1]]).all():  # a flag weighs as much as a category, however rare it is
             scale, cuts = float(np.ptp(ordered)) / 2**0.5, ordered[:1]
         if not 0 < scale < np.inf:
             raise InputError(f"Column {name!r} has values too large or too close to be scaled.")
-        center = float(trimmed.mean())
-        return cls(
-            name=name, role=role, center=center, scale=scale, limit=limit, edges=cuts.tolist(), day_first=day_first
-        )
+        center, edges = float(trimmed.mean()), cuts.tolist()
+        return cls(name=name, role=role, center=center, scale=scale, limit=_REACH, edges=edges, day_first=day_first)
 
     def bins(self, values: pa.ChunkedArray) -> sp.csr_array:
         array = values.to_numpy()
@@ -91,7 +88,7 @@ class Text(_Encoder):
     """TF-IDF with damped counts, in rows of length `weight`."""
 
     role: Literal["text"] = "text"
-    unit: Literal["words", "letters"]
+    unit: Unit
     terms: list[str]
     idf: list[Positive]
     weight: Positive = 1.0
@@ -106,25 +103,24 @@ class Text(_Encoder):
     def fit(cls, name: str, column: pa.ChunkedArray) -> Self | None:
         """None if no term occurs in two texts."""
         texts = list(dict.fromkeys(map(fold, distinct(column)[1])))
-        unit: Literal["words", "letters"] = (
-            "words" if any(" " in text.strip() or not text.isascii() for text in texts[:100]) else "letters"
-        )
-        vectorizer = CountVectorizer(analyzer=_ANALYZERS[unit], min_df=2, max_features=MAX_TERMS)
-        try:
-            counts = vectorizer.fit_transform(texts)
-        except ValueError:
+        unit: Unit = "words" if any(" " in text or not text.isascii() for text in texts[:100]) else "letters"
+        counts, terms = count_terms(pa.array(texts, pa.large_string()), unit)
+        n_texts = np.bincount(counts.indices, minlength=len(terms))
+        commonest = np.argsort(-n_texts, kind="stable")[: min(MAX_TERMS, np.count_nonzero(n_texts > 1))]
+        kept = sorted(commonest.tolist(), key=terms.__getitem__)
+        if not kept:
             return None
-        idf = TfidfTransformer().fit(counts).idf_.round(4)
-        return cls(name=name, unit=unit, terms=vectorizer.get_feature_names_out().tolist(), idf=idf.tolist())
+        idf = 1 + np.log((1 + len(texts)) / (1 + n_texts[kept]))
+        return cls(name=name, unit=unit, terms=[terms[column] for column in kept], idf=idf.round(4).tolist())
 
     def encode(self, table: Table, name: str, counts: bool) -> sp.csr_array:
-        codes, texts = distinct(table[name])
-        X = CountVectorizer(analyzer=_ANALYZERS[self.unit], vocabulary=self.terms, dtype=np.float32).transform(texts)
+        X = count_terms(as_text(table[name]), self.unit, self.terms)[0]
         X.data = 1 + np.log(X.data)
         if not counts:
             X.data *= np.array(self.idf, np.float32)[X.indices]
-            X = normalize(X, copy=False) * np.float32(self.weight)
-        return sp.csr_array(X)[codes]
+            inplace_csr_row_normalize_l2(X)
+            X.data *= np.float32(self.weight)
+        return X
 
 
 class Vector(_Encoder):
@@ -152,7 +148,6 @@ class Vector(_Encoder):
 
 
 Encoder = Annotated[Number | Category | Text | Vector, Field(discriminator="role")]
-_ANALYZERS = {"words": terms, "letters": letter_triples}
 
 
 def read_numbers(table: Table, name: str, role: str, day_first: bool | None) -> pa.ChunkedArray:

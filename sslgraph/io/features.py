@@ -1,4 +1,4 @@
-"""The steps before an estimator, as scikit-learn transformers that a model file can hold."""
+"""From a table to a matrix, as a scikit-learn transformer that a model file can hold."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,14 +10,11 @@ import pandas as pd
 import pyarrow as pa
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.preprocessing import normalize
 
 from sslgraph.core.errors import InputError
 from sslgraph.core.executor import map_blocks
 from sslgraph.core.features import Matrix, check_features
-from sslgraph.core.mapped import release_pages
-from sslgraph.core.parameters import Count
-from sslgraph.core.partitioned import Partitioned, later, stack
+from sslgraph.core.partitioned import later, stack
 from sslgraph.core.state import State
 from sslgraph.io.cells import day_comes_first, holds_text
 from sslgraph.io.encoder_choice import choose_encoders
@@ -27,7 +24,6 @@ from sslgraph.io.parquet import ParquetTable
 from sslgraph.io.table import Table, listing
 
 _DENSE_WIDTH = 256
-_REDUCTION_VALUES = 1 << 26
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -69,7 +65,8 @@ class TableFeatures(TransformerMixin, BaseEstimator):
         """The columns in use, and the numbers of those that hold them as text, which only a whole column settles."""
         if missing := [encoder.name for encoder in self.encoders_ if not table.match(encoder.name)]:
             raise InputError(f"The model needs the columns {listing(missing)}. The table has {listing(table.names)}.")
-        names, schema, parsed = [table.find(encoder.name, "the model") for encoder in self.encoders_], table.schema, {}
+        names = [table.find(encoder.name, "the model") for encoder in self.encoders_]
+        schema, parsed = table.schema, {}
         for encoder, name in zip(self.encoders_, names, strict=True):
             if isinstance(encoder, Number) and (encoder.role == "date" or holds_text(schema.field(name))):
                 parsed[name] = read_numbers(table, name, encoder.role, _date_order(table, name, encoder))
@@ -110,73 +107,14 @@ class TableFeatures(TransformerMixin, BaseEstimator):
         return self
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
-class Projection(TransformerMixin, BaseEstimator):
-    """Principal axes (without centering, for sparse data), then rows of length 1. Either is optional."""
-
-    n_axes: int | None = None
-    unit_rows: bool = False
-    random_state: int | None = 0
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        from sklearn.decomposition import PCA, TruncatedSVD
-
-        X = check_features(X)
-        self.n_features_in_, self.axes_, self.offset_ = X.shape[1], None, None
-        if self.n_axes is not None and self.n_axes < min(X.shape):
-            sample = X[:: 1 + X.size // _REDUCTION_VALUES]
-            solver = (TruncatedSVD if sp.issparse(X) else PCA)(
-                min(self.n_axes, sample.shape[0]), random_state=self.random_state
-            )
-            self.axes_ = np.ascontiguousarray(solver.fit(sample).components_.T, np.float32)
-            self.offset_ = getattr(solver, "mean_", np.zeros(X.shape[1])).astype(np.float64) @ self.axes_
-        return self
-
-    def transform(self, X: Any) -> Matrix:
-        X = check_features(X)
-        if X.shape[1] != self.n_features_in_:
-            raise InputError(f"The data has {X.shape[1]:,} features, but the model expects {self.n_features_in_:,}.")
-        if isinstance(X, Partitioned):
-            return check_features(
-                X.transformed(self._project, X.shape[1] if self.axes_ is None else self.axes_.shape[1])
-            )
-        projected = self._project(X)
-        release_pages(X)
-        return projected
-
-    def _project(self, X: Matrix) -> Matrix:
-        if self.axes_ is not None:
-            X = X @ self.axes_
-            X -= self.offset_
-        return normalize(X, copy=self.axes_ is None) if self.unit_rows else X
-
-    def export_state(self) -> dict[str, Any]:
-        return {
-            "n_features": self.n_features_in_,
-            "axes": self.axes_,
-            "offset": self.offset_,
-            "unit_rows": self.unit_rows,
-        }
-
-    def import_state(self, state: State) -> Self:
-        self.n_features_in_, self.unit_rows = state.value("n_features", Count), state.value("unit_rows", bool)
-        self.axes_ = self.offset_ = None
-        if "axes" in state:
-            self.axes_ = state.array("axes", (self.n_features_in_, None), np.float32)
-            self.n_axes = self.axes_.shape[1]
-            self.offset_ = state.array("offset", (self.n_axes,), np.float64)
-        return self
-
-
 def _as_table(X: Any) -> Table:
     if isinstance(X, Table):
         return X
     if not hasattr(X, "columns"):
         raise InputError("This model was fitted on a table. Pass a data frame with the same column names.")
     try:
-        return Table.from_arrow(
-            pa.Table.from_pandas(X, preserve_index=False) if isinstance(X, pd.DataFrame) else pa.table(X)
-        )
+        cells = pa.Table.from_pandas(X, preserve_index=False) if isinstance(X, pd.DataFrame) else pa.table(X)
+        return Table.from_arrow(cells)
     except (pa.ArrowException, ValueError) as error:
         raise InputError(f"Each column needs its own name and one type of value: {error}") from None
 
@@ -200,10 +138,8 @@ def _stacked(blocks: Iterator[Matrix], n_rows: int) -> Matrix:
 def _date_order(table: Table, name: str, encoder: Number) -> bool | None:
     if encoder.role != "date":
         return None
-    return next(
-        (order for order in (table.day_first, day_comes_first(table[name]), encoder.day_first) if order is not None),
-        None,
-    )
+    orders = table.day_first, day_comes_first(table[name]), encoder.day_first
+    return next((order for order in orders if order is not None), None)
 
 
 def _standardized(encoders: list[Number], values: list[pa.ChunkedArray]) -> np.ndarray:
@@ -231,6 +167,8 @@ def _joined(blocks: list[Any], sparse: bool) -> Matrix:
     """Sparse for text, or where most features are one-hot and there are many. The rows at hand have no say."""
     width = sum(block.shape[1] for block in blocks)
     stored = sum(1 if sp.issparse(block) else block.shape[1] for block in blocks)
+    if len(blocks) == 1 and sparse:
+        return blocks[0]
     if sparse or width > max(_DENSE_WIDTH, 8 * stored):
         return sp.hstack([sp.csr_array(block) for block in blocks], format="csr", dtype=np.float32)
     dense = [block.toarray() if sp.issparse(block) else block for block in blocks]

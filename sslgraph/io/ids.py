@@ -3,25 +3,25 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sslgraph.io.cells import as_text, filled
 from sslgraph.io.table import Table, is_id_name
 
 
 def id_keys(column: pa.ChunkedArray | pa.Array) -> pa.Array:
     """Ids as text that can be compared across files: 12, "12" and "12.0" are one id, and "012" is another."""
     if pa.types.is_floating(column.type):
-        column = pc.if_else(pc.is_nan(column), None, column).cast(pa.decimal128(38, 6))
-    text = pc.utf8_trim_whitespace(column.cast(pa.large_string()).fill_null(""))
+        column = filled(column).cast(pa.decimal128(38, 6))
+    text = pc.utf8_trim_whitespace(as_text(column))
     if pc.any(pc.ends_with(text, ".0")).as_py() or pa.types.is_decimal(column.type):
         text = pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1")
-    text = unescaped(text)
-    return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+    return unescaped(text)
 
 
 def unescaped(text: pa.Array) -> pa.Array:
     """Without the apostrophe that keeps a spreadsheet from running a cell, so that our own output can be read back."""
-    return (
-        pc.replace_substring_regex(text, r"^'([=+\-@])", r"\1") if pc.any(pc.starts_with(text, "'")).as_py() else text
-    )
+    if not pc.any(pc.starts_with(text, "'")).as_py():
+        return text
+    return pc.replace_substring_regex(text, r"^'(\s*[=+\-@]|[\t\r])", r"\1")
 
 
 def find_id_column(table: Table, taken: list[str]) -> str | None:

@@ -18,8 +18,9 @@ Row = tuple[int, list[str]]
 """The line on which a row begins, counting from 1, and its cells."""
 
 TOP_ROWS = 200
-_TITLE_ROWS = 30
+TITLE_ROWS = 30
 _LONGEST_NAME = 60
+_USUAL_NAMES = {"label", "class", "target", "category", "text", "message", "id"}
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt|totale|合计|合計|总计|итого")
 
 
@@ -45,7 +46,8 @@ def is_blank(cells: Sequence[str]) -> bool:
 
 def find_layout(top: list[Row], options: FileOptions, wanted: Collection[str], delimiter: str | None = None) -> Layout:
     """The layout that the first rows show. `wanted` are the columns that the caller will ask for."""
-    rows = [(line, cells) for line, cells in top if line > (options.skip_rows or 0) and not is_blank(cells)]
+    skipped = options.skip_rows or 0
+    rows = [(line, cells) for line, cells in top if line > skipped and not is_blank(cells)]
     if not rows:
         raise InputError("it has no rows.")
     keys = {name_key(name) for name in wanted if not is_number(name)}
@@ -56,24 +58,22 @@ def find_layout(top: list[Row], options: FileOptions, wanted: Collection[str], d
     if named is None:
         named = not keys.isdisjoint(map(name_key, first)) or _is_header(line, first, body, bool(wanted) and not keys)
     width = max(len(first), _usual_width(body))
-    if not named:
-        header, body = None, [first, *body]
-        # Without a header, a line is a title only if it has one cell, and that is all or an empty line follows.
-        above = [cells for _, cells in rows[:start]]
-        apart = start > 0 and (rows[start - 1][0] < line - 1 or all(len(cells) == 1 for cells in above))
-        if apart and all(is_blank(cells[1:]) for cells in above):
-            warn(f"The lines above line {line} are taken as a title. If they are rows, set `skip_rows` to 0.")
-        else:
-            line = (options.skip_rows or 0) + 1
-    else:
+    if named:
         if len(first) + 1 == width and any(not is_blank(cells[width - 1 :]) for cells in body):
             first = ["", *first]  # R leaves the row names out of the header
-        header, line = first, line + 1 + sum(cell.count("\n") for cell in first)
+        line += 1 + sum(cell.count("\n") for cell in first)
         if len(body) > 2 and _is_units(body[0], body[1:]):
             warn(f"Line {rows[start + 1][0]} holds units or a second header, and is not read as a row.")
             line = rows[start + 1][0] + 1
+    elif _stands_apart(rows[:start], line):
+        warn(f"The lines above line {line} are taken as a title. If they are rows, set `skip_rows` to 0.")
+    elif start and _is_header(*rows[0], [first, *body], numbered=False):
+        raise InputError(f"line {rows[0][0]} may be a title or a row. Set `skip_rows` to {line - 1} or to 0.")
+    else:
+        line = skipped + 1
+    body = body if named else [first, *body]
     decimal = options.decimal or decimal_mark((cell for cells in body for cell in cells[:200]), delimiter)
-    return Layout(header, width, line, decimal)
+    return Layout(first if named else None, width, line, decimal)
 
 
 def gather(rows: Iterable[Row], layout: Layout, keep_blank: bool = False) -> pa.Table:
@@ -90,16 +90,15 @@ def gather(rows: Iterable[Row], layout: Layout, keep_blank: bool = False) -> pa.
             )
         return _padded(cells, layout.width)
 
-    body = (
-        fitted(line, cells)
-        for line, cells in rows
-        if line >= layout.first_line and (keep_blank or not is_blank(cells)) and not _is_fence(cells)
-    )
+    def is_row(cells: list[str]) -> bool:
+        is_empty_cell = len(cells) == layout.width == 1  # written as "", unlike an empty line
+        return (keep_blank or is_empty_cell or not is_blank(cells)) and cells != ["```"]
+
+    body = (fitted(line, cells) for line, cells in rows if line >= layout.first_line and is_row(cells))
     batches = []
     while batch := list(islice(body, 1 + 2**20 // layout.width)):
-        batches.append(
-            pa.record_batch([pa.array(cells, pa.string()) for cells in zip(*batch, strict=True)], layout.names)
-        )
+        columns = [pa.array(cells, pa.string()) for cells in zip(*batch, strict=True)]
+        batches.append(pa.record_batch(columns, layout.names))
     if not batches:
         raise InputError("it has no rows below the header.")
     if short:
@@ -130,10 +129,6 @@ def _padded(cells: list[str], width: int) -> list[str]:
     return cells[:width] + [""] * (width - len(cells))
 
 
-def _is_fence(cells: list[str]) -> bool:
-    return cells == ["```"]
-
-
 def _usual_width(rows: list[list[str]]) -> int:
     return Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
 
@@ -143,17 +138,23 @@ def _below_titles(rows: list[list[str]], keys: set[str]) -> int:
     counts = Counter(column for cells in rows for column, cell in enumerate(cells) if cell.strip())
     used = sorted(column for column, count in counts.items() if 2 * count >= len(rows))
     needed = used[1:] or used  # the first may be an index with no name
-    candidates = rows[:_TITLE_ROWS]
+    candidates = rows[:TITLE_ROWS]
     fullness = [sum(bool(cell.strip()) for cell in cells) for cells in candidates]
     for position, cells in enumerate(candidates):
-        if not keys.isdisjoint(map(name_key, cells)) and fullness[position] > max(
-            [len(used) // 2, *fullness[:position]]
-        ):
+        is_fullest = fullness[position] > max([len(used) // 2, *fullness[:position]])
+        if is_fullest and not keys.isdisjoint(map(name_key, cells)):
             return position
     for position, cells in enumerate(candidates):
         if sum(column < len(cells) and bool(cells[column].strip()) for column in needed) >= 0.75 * len(needed):
             return position
     return 0
+
+
+def _stands_apart(above: list[Row], line: int) -> bool:
+    """Without a header, a line is a title only if it has one cell, and that is all or an empty line follows."""
+    if not above or not all(is_blank(cells[1:]) for _, cells in above):
+        return False
+    return above[-1][0] < line - 1 or all(len(cells) == 1 for _, cells in above)
 
 
 def _is_value(cell: str) -> bool:
@@ -171,16 +172,20 @@ def _above_values(first: list[str], body: list[list[str]]) -> list[str]:
 
 
 def _is_header(line: int, first: list[str], body: list[list[str]], numbered: bool) -> bool:
+    """`numbered`: the caller knows the columns by position, so a line that might be either must not be guessed at."""
     digits = [cell.strip() for cell in first if is_number(cell)]
     counting = [str(number) for number in range(len(digits))]
     if len(digits) > 2 and digits == counting and any("." in cell for cells in body for cell in cells):
         return True  # pandas' default names
     if above := _above_values(first, body):
         return 2 * sum(map(_is_value, above)) < len(above)
-    below = {fold(cell) for cells in body for cell in cells}
-    if any(len(cell) > _LONGEST_NAME or _is_value(cell) or fold(cell) in below for cell in first):
-        return False
-    if numbered:
+    below = {fold(cell) for cells in body for cell in cells} - {""}
+    for cell, column in zip(first, zip_longest(*body, fillvalue=""), strict=False):
+        if len(cell) > _LONGEST_NAME or _is_value(cell) or fold(cell) in below or cell in column:
+            return False
+    if numbered and _USUAL_NAMES.isdisjoint(map(fold, first)):
+        if any(len(cell.split()) > 4 or cell.endswith((".", "!")) for cell in first):
+            return False
         raise InputError(f"line {line} may be a header or a row: {', '.join(first[:5])}. Set `header`.")
     return True
 

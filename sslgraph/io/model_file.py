@@ -1,6 +1,7 @@
 """One file for a fitted model and its feature steps."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,9 @@ from sslgraph.core.errors import InputError
 from sslgraph.core.state import State
 from sslgraph.io.archive import read_archive, write_archive
 from sslgraph.io.atomic import replacing
-from sslgraph.io.features import Projection, TableFeatures
+from sslgraph.io.features import TableFeatures
 from sslgraph.io.methods import METHODS
+from sslgraph.io.projection import Projection
 from sslgraph.io.source import reading
 
 _STEPS: dict[str, Any] = {"table": TableFeatures, "projection": Projection}
@@ -27,8 +29,11 @@ class Origin:
     id_column: str | None = None
     first_index: int | None = None
     """The svmlight feature number of column 0."""
-    numbered_columns: list[str] | None = None
-    """The columns besides the labels, if the table had no header."""
+    columns: list[str] | None = None
+    """A table's, in their order."""
+    label_columns: list[str] | None = None
+    """Those of them that held labels or the truth, and that new rows may lack."""
+    header: bool = True
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -43,9 +48,8 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def assemble(steps: list[Any], estimator: Any) -> Any:
-    return (
-        Pipeline([*((_STEP_NAMES[type(step)], step) for step in steps), ("model", estimator)]) if steps else estimator
-    )
+    named = [(_STEP_NAMES[type(step)], step) for step in steps]
+    return Pipeline([*named, ("model", estimator)]) if steps else estimator
 
 
 def take_apart(model: Any) -> tuple[list[Any], Any]:
@@ -59,15 +63,21 @@ def write_model(model: Any, path: Path, origin: Origin) -> None:
     if method is None or any(type(step) not in _STEP_NAMES for step in steps):
         raise InputError(f"A model file holds sslgraph's own estimators and feature steps, not {model!r}.")
     contents = {
-        "parameters": {name: _as_json(value) for name, value in estimator.get_params(deep=False).items()},
+        "method": method,
+        "origin": vars(origin),
+        "parameters": _as_json(estimator.get_params(deep=False)),
         "state": estimator.export_state(),
         "steps": {_STEP_NAMES[type(step)]: step.export_state() for step in steps},
     }
-    write_archive({"method": method, "origin": vars(origin), **contents}, path)
+    write_archive(contents, path)
 
 
-def _as_json(parameter: Any) -> Any:
-    return parameter.tolist() if isinstance(parameter, np.ndarray) else parameter
+def _as_json(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _as_json(item) for key, item in value.items()}
+    if isinstance(value, np.random.RandomState | np.random.Generator):
+        return None
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def read_model(path: Path) -> tuple[Any, Origin]:

@@ -1,5 +1,6 @@
 """What a user can say about a file and about the features made from it. The config schema is built from these."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -7,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from sslgraph.core.parameters import Count
 
-Format = Literal["csv", "parquet", "xlsx", "npy", "npz", "svmlight", "edges", "mtx"]
+Format = Literal["csv", "parquet", "xlsx", "jsonl", "npy", "npz", "svmlight", "edges", "mtx"]
 Role = Literal["number", "category", "date", "text", "vector", "ignore"]
 
 
@@ -18,9 +19,9 @@ def _as_text(value: object) -> object:
 def _from_config_folder(path: Path, info: ValidationInfo) -> Path:
     if "\0" in str(path):
         raise ValueError("a path cannot hold a NUL character")
-    return (
-        Path(info.context or "") / (Path.home() / Path(*path.parts[1:]) if path.parts[:1] == ("~",) else path)
-    ).absolute()
+    path = Path(info.context or "", os.path.expanduser(path))  # noqa: PTH111, since pathlib's fails on ~nobody
+    # A link keeps its own name, which tells the format.
+    return path.resolve() if path.name == ".." else Path(os.path.realpath(path.parent), path.name)
 
 
 def _known_encoding(name: str) -> str:
@@ -52,7 +53,7 @@ class FileOptions(Section):
     format: Format | None = None
     """The kind of file. `csv` is any delimited text, and `edges` is an edge list."""
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
-    """The text encoding, such as `cp1252`."""
+    """The text encoding, such as `cp1252`, if it is not UTF-8, UTF-16 or UTF-32."""
     delimiter: Annotated[str, AfterValidator(_one_character)] | None = None
     """The character between cells, or `tab`, or `space` for any run of blanks."""
     quotes: bool | None = None
@@ -80,7 +81,7 @@ class LabelFile(FileOptions):
     """Its column of labels, if that is not clear."""
 
 
-def _as_list(value: object) -> object:
+def as_list(value: object) -> list[object]:
     return [] if value is None else value if isinstance(value, list) else [value]
 
 
@@ -103,11 +104,13 @@ class DataOptions(FileOptions):
     label_column: Name | None = None
     """The column of labels: its name, or its number counting from 1. -1 is the last."""
     labels: Annotated[
-        list[_LabelSource], BeforeValidator(_as_list, json_schema_input_type=list[_LabelSource] | _LabelSource | None)
+        list[_LabelSource], BeforeValidator(as_list, json_schema_input_type=list[_LabelSource] | _LabelSource | None)
     ] = []
     """A file of labels, or a list of them. They add to those in the data, and a later one wins where two differ."""
     id_column: Name | None = None
     """The column that names each row. By default, one with a name like `id` whose values are all different."""
+    ids: File | None = None
+    """A file that names an array's rows, in their order: an array, a single column, or a table with a column of ids."""
     truth_column: Name | None = None
     """A column of true classes, used only to score the result."""
     truth: _LabelSource | None = None

@@ -5,48 +5,46 @@ import csv
 import io
 import json
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from sslgraph.core.executor import map_blocks
+from sslgraph.core.executor import map_blocks, map_rows
 from sslgraph.io.cells import holds_text
 
-SOURCES = ("given", "inferred", "unreached")
 _BATCH_CELLS = 1 << 18
 _BATCHES_AT_ONCE = 16
 
 
 def prediction_columns(
     classes: np.ndarray,
-    labels: np.ndarray,
+    codes: np.ndarray,
     confidence: np.ndarray,
-    sources: np.ndarray,
+    *,
+    given: np.ndarray,
+    reached: np.ndarray,
     min_confidence: float,
     probabilities: np.ndarray | None,
 ) -> dict[str, Any]:
-    """`sources` holds positions in `SOURCES`. A label that was not given is left empty below `min_confidence`."""
-    doubtful = (confidence < min_confidence) & (sources != SOURCES.index("given"))
+    """`codes` are positions in `classes`. A label that was not given is left empty below `min_confidence`."""
     columns = {
-        "label": pa.array(classes.tolist()).take(pa.array(pd.Index(classes).get_indexer(labels), mask=doubtful)),
+        "label": pa.array(classes.tolist()).take(pa.array(codes, mask=(confidence < min_confidence) & ~given)),
         "confidence": rounded(confidence),
-        "source": pa.array(SOURCES).take(sources),
+        "source": pa.array(["given", "inferred", "unreached"]).take(np.select([given, reached], [0, 1], 2)),
     }
-    if probabilities is None:
-        return columns
-    return columns | {
-        f"p_{name}": rounded(shares) for name, shares in zip(classes.tolist(), probabilities.T, strict=True)
-    }
+    if probabilities is not None:
+        names = [f"p_{name}" for name in classes.tolist()]
+        blocks = map_rows(_rounded_columns, probabilities, 1 + _BATCH_CELLS // len(names), names)
+        columns |= zip(names, pa.Table.from_batches(blocks).columns, strict=True)
+    return columns
 
 
 def with_rows(ids: pa.Table, columns: dict[str, Any], own_columns: pa.Table | None) -> pa.Table:
     """`columns` between the one column of `ids` and the input's own, which give way where names clash."""
-
     ours = {name.casefold() for name in columns}
 
     def free(name: str) -> str:
@@ -60,12 +58,12 @@ def with_rows(ids: pa.Table, columns: dict[str, Any], own_columns: pa.Table | No
     return pa.table(columns)
 
 
-def write_predictions(table: pa.Table, path: Path, kind: Literal["csv", "parquet"]) -> None:
+def write_table(table: pa.Table, path: Path, kind: str) -> None:
     if kind == "parquet":
         pyarrow.parquet.write_table(table, path)
         return
-    names = _as_text(pa.chunked_array([table.column_names])).to_pylist()
-    table = pa.table([_as_text(column) for column in table.columns], names=table.column_names)
+    names = _for_spreadsheets(pa.chunked_array([table.column_names])).to_pylist()
+    table = pa.table([_for_spreadsheets(column) for column in table.columns], names=table.column_names)
     texts = [column for column in table.columns if holds_text(column)]
     quoted = any(pc.any(pc.match_substring_regex(column, '[",\r\n]')).as_py() for column in texts)
     options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="needed" if quoted else "none")
@@ -91,7 +89,11 @@ def rounded(shares: np.ndarray) -> pa.Array:
     return pa.array(shares.astype(np.float64).round(6))
 
 
-def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def _rounded_columns(block: np.ndarray, names: list[str]) -> pa.RecordBatch:
+    return pa.record_batch(list(np.ascontiguousarray(block.T, np.float64).round(6)), names)
+
+
+def _for_spreadsheets(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """A spreadsheet would run a cell that begins like a formula, so that cell gets an apostrophe."""
     if pa.types.is_nested(column.type) or "binary" in str(column.type):
         column = pa.chunked_array([[json.dumps(cell, default=str) for cell in column.to_pylist()]])

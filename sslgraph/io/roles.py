@@ -1,5 +1,6 @@
 """What each column of a table is: a number, a category, a date, text, a vector, or of no use."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from sslgraph.io.words import phrase_length, terms
 
 _MOSTLY = 0.8
 """The share of filled cells that makes a column one of numbers or dates."""
+_LIST = re.compile(r"\[[\d\s,.eE+-]*\]")
 _FEW_VALUES = 50
 _CLEAR_LABELS = 20
 """With fewer labeled rows, a column can follow the label by chance."""
@@ -47,9 +49,7 @@ def guess_role(name: str, column: pa.ChunkedArray, decimal: str) -> Verdict:
     texts = distinct(present)[1]
     if sum(map(is_date, texts[:500])) >= _MOSTLY * len(texts[:500]):
         return Verdict("date")
-    if all(
-        text[:1] == "[" and text[-1:] == "]" and not any(map(str.isalpha, text.replace("e", ""))) for text in texts[:50]
-    ):
+    if all(map(_LIST.fullmatch, texts[:50])):
         return Verdict("vector")
     return _word_role(name, texts, len(present))
 

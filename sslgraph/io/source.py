@@ -2,37 +2,36 @@
 
 import bz2
 import gzip
+import json
 import lzma
 import mmap
-import re
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
 
-from sslgraph.core.errors import InputError, warn
+from sslgraph.core.errors import InputError
 from sslgraph.io.options import Format
 
-Bytes = bytes | mmap.mmap
+Bytes = bytes | bytearray | mmap.mmap
+
+UNPACKED_BYTES = 1 << 28
+UNPACKED_RATIO = 200
+"""A packed file may grow to either of these. Tables seldom shrink to less than a twentieth."""
 
 _SUFFIXES: dict[Format, tuple[str, ...]] = {
     "parquet": (".parquet", ".pq"),
     "xlsx": (".xlsx", ".xlsm", ".xls", ".ods"),
+    "jsonl": (".jsonl", ".ndjson", ".json"),
     "npy": (".npy",),
     "npz": (".npz",),
     "svmlight": (".svm", ".svmlight", ".libsvm"),
     "edges": (".edges", ".edgelist", ".el"),
     "mtx": (".mtx",),
 }
-_ENCODINGS = [
-    *(f"cp{page}" for page in (*range(1250, 1257), 874, 932, 949)),
-    *("gb18030", "big5", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-]
-_FOREIGN_CELL = re.compile(rb"(?<![^,;\t\r\n])[^,;\t\r\n\x80-\xff]*+[\x80-\xff][^,;\t\r\n]*")
 
 
 def _open_zip(path: Path) -> IO[bytes]:
@@ -57,9 +56,13 @@ def reading(path: Path) -> Iterator[None]:
     """Put the file's name before any error. Parsers raise all kinds of exceptions on damaged files."""
     if not path.exists():
         raise InputError(f"{path} does not exist.")
+    if not (path.is_file() or path.is_dir()):  # files are opened more than once
+        raise InputError(f"{path} is a pipe or a device. Save its contents as a file first.")
     try:
         yield
     except InputError as error:
+        if str(error).startswith((f"{path.name}: ", f"{path.name} cannot")):
+            raise
         raise InputError(f"{path.name}: {error}") from None
     except (MemoryError, Warning):
         raise
@@ -70,10 +73,12 @@ def reading(path: Path) -> Iterator[None]:
 
 def plain_suffix(path: Path) -> str:
     """`.csv` for `a.CSV.gz`."""
-    return (path.with_suffix("") if path.suffix.lower() in _UNPACKERS else path).suffix.lower()
+    return (path.with_suffix("") if is_packed(path) else path).suffix.lower()
 
 
 def format_by_name(path: Path) -> Format | None:
+    if path.is_dir():
+        return "parquet"
     return next((name for name, suffixes in _SUFFIXES.items() if plain_suffix(path) in suffixes), None)
 
 
@@ -81,30 +86,46 @@ def open_bytes(path: Path) -> IO[bytes]:
     return _UNPACKERS.get(path.suffix.lower(), lambda path: path.open("rb"))(path)
 
 
-def read_utf8(path: Path, encoding: str | None = None) -> tuple[Bytes, str]:
-    """The file's text as UTF-8, and the encoding that it was in. A plain UTF-8 file is mapped, not copied."""
-    with open_bytes(path) as file:
-        mappable = path.suffix.lower() not in _UNPACKERS and path.stat().st_size > 0
-        data: Bytes = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if mappable else file.read()
-    wide = data[:2] in (b"\xff\xfe", b"\xfe\xff") or data[:64].count(0) > 8
-    if encoding is None and not wide:
-        with suppress(pa.ArrowInvalid):
-            as_one_string(data).validate(full=True)
-            return data, "utf-8"
-    if encoding is None:
-        import chardet  # slow to load, and seldom needed
+def is_packed(path: Path) -> bool:
+    return path.suffix.lower() in _UNPACKERS
 
-        # Numbers and English cells would only dilute the evidence.
-        sample = data[:4096] if wide else b" ".join(cell[0] for cell in islice(_FOREIGN_CELL.finditer(data), 2000))
-        encoding = chardet.detect(sample, prefer_superset=True, include_encodings=_ENCODINGS)["encoding"]
-        if encoding is None or (not wide and data.find(b"\0") >= 0):
-            raise InputError("it is not text. Set `format`, or `encoding` if it is text after all.")
-        if not wide:
-            warn(f"{path.name} is not UTF-8, and was read as {encoding}. If letters look wrong, set `encoding`.")
+
+def check_unpacked(path: Path, size: int) -> None:
+    if size > max(UNPACKED_BYTES, UNPACKED_RATIO * path.stat().st_size):
+        raise InputError(
+            f"it unpacks to over {UNPACKED_BYTES >> 20} MiB and over {UNPACKED_RATIO} times its size, which is the "
+            "limit. If that is meant, save it as plain text."
+        )
+
+
+def read_bytes(path: Path) -> Bytes:
+    """A plain file is mapped, not copied."""
+    with open_bytes(path) as file:
+        if not is_packed(path) and path.stat().st_size:
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        data = bytearray()
+        while piece := file.read(1 << 24):
+            data += piece
+            check_unpacked(path, len(data))
+        return data
+
+
+def read_utf8(path: Path, encoding: str | None = None) -> Bytes:
+    """The text of a file in `encoding`, or else in one of Unicode's, as UTF-8. A byte-order mark may remain."""
+    data = read_bytes(path)
+    encoding = encoding or json.detect_encoding(bytes(data[:4]))
+    if encoding in ("utf-8", "utf-8-sig"):
+        with suppress(pa.ArrowInvalid):
+            as_one_string(data).validate(full=True)  # decoding would copy it twice
+            return data
     try:
-        return str(data, encoding).encode(), encoding
+        return str(data, encoding).encode()
     except UnicodeError as error:
-        raise InputError(f"it is not {encoding} text ({error}). Set `encoding`.") from None
+        line = data[: getattr(error, "start", 0)].count(b"\n") + 1
+        raise InputError(
+            f"line {line} is not {encoding.removesuffix('-sig')} text. Save the file as UTF-8, or set `encoding`, "
+            "which is cp1252 for most files from Windows. If it is not text at all, set `format`."
+        ) from None
 
 
 def as_one_string(data: Bytes | memoryview) -> pa.Array:

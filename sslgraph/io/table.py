@@ -64,6 +64,9 @@ class Table:
         """The column of this name, give or take letter case, spaces and underscores."""
         return self._by_spelling.get(name) or self._by_spelling.get(name_key(name))
 
+    def first_match(self, names: Iterable[str]) -> str | None:
+        return next(filter(None, map(self.match, names)), None)
+
     def find(self, reference: str, purpose: str) -> str:
         """The column with this name, or else with this number."""
         if name := self.match(reference):
@@ -109,9 +112,8 @@ def column_names(header: Iterable[str]) -> list[str]:
 
 def listing(values: Iterable[Any], most: int = 8) -> str:
     values = list(values)
-    return ", ".join(repr(value)[:60] for value in values[:most]) + (
-        f" and {len(values) - most:,} more" if values[most:] else ""
-    )
+    shown = ", ".join(repr(value)[:60] for value in values[:most])
+    return f"{shown} and {len(values) - most:,} more" if values[most:] else shown
 
 
 def _plain_type(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -7,24 +7,24 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-from joblib.externals.loky import ProcessPoolExecutor
+import pandas as pd
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
-from sslgraph.auto.logistic import LabelsOnly
-from sslgraph.core.errors import InputError
+from sslgraph.core.errors import InputError, silenced, warn
+from sslgraph.core.executor import threads
 from sslgraph.core.progress import advance, stage
 from sslgraph.io.atomic import check_outputs, replacing
 from sslgraph.io.methods import METHODS
 from sslgraph.jobs.compute import cluster
 from sslgraph.jobs.config import Config, load_job
-from sslgraph.jobs.journal import peak_megabytes
+from sslgraph.jobs.inputs import Inputs, prepare
+from sslgraph.jobs.journal import keeping_journal, peak_megabytes
+from sslgraph.jobs.memory import check_files
 from sslgraph.jobs.report import render
-from sslgraph.jobs.runner import make_estimator, prepare
-from sslgraph.jobs.schema import Job, model_section
-from sslgraph.jobs.scoring import BASELINE_C, is_bare_graph
+from sslgraph.jobs.schema import model_section
+from sslgraph.jobs.scoring import baseline, class_codes, hidden_truth, is_bare_graph
 from sslgraph.learning.assessment import accuracies, wilson_interval
 from sslgraph.learning.folds import sample_of
-from sslgraph.learning.labels import UNLABELED, match_labels
-from sslgraph.learning.logits import best_classes
 
 BASELINE = "labels alone"
 _WARM_UP_ROWS = 2000
@@ -35,23 +35,26 @@ def compare(config: Config, overrides: Mapping[str, Any] | None = None) -> list[
     job = load_job(config, overrides)
     paths = [job.output.folder / f"comparison.{kind}" for kind in ("json", "html")]
     check_outputs(paths, job.inputs)
+    names = [job.model.method, *(name for name in METHODS if name != job.model.method), BASELINE]
     results: list[dict[str, Any]] = []
     with stage("compare"):
-        for name in [job.model.method, *(name for name in METHODS if name != job.model.method), BASELINE]:
+        for name in names:
             method = name if name in METHODS else "harmonic"
             kept = {key: value for key, value in job.parameters.items() if key in model_section(method).model_fields}
             settings = {key: value for key, value in (overrides or {}).items() if not key.startswith("model")}
-            with ProcessPoolExecutor(1) as process:
-                try:
-                    measured = process.submit(
-                        _measure, config, settings | {"model": {**kept, "method": method}}, name
-                    ).result()
-                except InputError as error:
-                    if not results:  # the job itself is at fault
-                        raise
-                    measured = {"skipped": str(error)}
-            results.append({"method": name, **measured})
-            advance(len(results) / (len(METHODS) + 1))
+            settings["model"] = kept | {"method": method}
+            try:
+                with ProcessPoolExecutor(1) as process:
+                    results.append({"method": name} | process.submit(_measure, config, settings, name).result())
+            except InputError as error:
+                results.append({"method": name, "skipped": str(error)})
+            except BrokenProcessPool:
+                results.append({"method": name, "skipped": "Its process was ended, most likely for lack of memory."})
+            if "skipped" in results[0]:  # the job itself is at fault
+                raise InputError(results[0]["skipped"])
+            advance(len(results) / len(names))
+    for message in results[0]["warnings"]:
+        warn(message)
     with replacing() as draft:
         draft(paths[0]).write_text(json.dumps(results, indent=1), encoding="utf-8")
         page = render("comparison.html", basis=_basis(results), table=_table(results), skipped=_skipped(results))
@@ -67,40 +70,44 @@ def as_lines(results: list[dict[str, Any]]) -> list[str]:
 
 
 def _measure(config: Config, overrides: dict[str, Any], name: str) -> dict[str, Any]:
-    warnings.simplefilter("ignore")
+    warnings.simplefilter("ignore")  # this process is ours alone, and its warnings go back with the result
     job = load_job(config, overrides)
-    with cluster(job.compute):
-        return _measure_job(job, name)
-
-
-def _measure_job(job: Job, name: str) -> dict[str, Any]:
-    data, steps, X = prepare(job)
-    estimator = make_estimator(job, data, steps)
-    if name == BASELINE:
-        if is_bare_graph(estimator):
+    check_files(job)
+    with cluster(job.compute), keeping_journal() as journal, threads(job.model.n_jobs):
+        inputs = prepare(job)
+        estimator, X, y = inputs.estimator, inputs.X, inputs.data.y
+        if not is_bare_graph(estimator):
+            estimator = baseline(estimator) if name == BASELINE else estimator
+            _warm_up(estimator, inputs)
+        elif name == BASELINE:
             raise InputError("A graph has no features to learn from.")
-        estimator = LabelsOnly(C=BASELINE_C, unlabeled=estimator.unlabeled, random_state=estimator.random_state)
-    if not is_bare_graph(estimator):  # so that compiling is not timed
-        labeled = np.not_equal(data.y, np.array(None))
-        rows = np.union1d(np.flatnonzero(labeled), sample_of(~labeled, _WARM_UP_ROWS, np.random.default_rng(0)))
-        estimator.fit(X[rows], data.y[rows])
-    start = perf_counter()
-    estimator.fit(X, data.y)
-    costs = {"seconds": perf_counter() - start, "peak_memory_mb": peak_megabytes()}
+        start = perf_counter()
+        estimator.fit(X, y)
+        costs = {"seconds": perf_counter() - start, "peak_memory_mb": peak_megabytes()}
+        return _quality(estimator, inputs) | costs | {"warnings": journal.entries()["warnings"]}
 
-    if data.truth is None:
-        held_out = estimator._held_out()
-        fair = ~np.isin(held_out.rows, data.picked)
-        actual, predicted = estimator._given[held_out.rows[fair]], held_out.logits[fair].argmax(axis=1)
+
+def _warm_up(estimator: Any, inputs: Inputs) -> None:
+    """So that compiling is not timed."""
+    labeled = pd.notna(inputs.data.y)
+    rows = np.union1d(np.flatnonzero(labeled), sample_of(~labeled, _WARM_UP_ROWS, np.random.default_rng(0)))
+    with silenced():
+        estimator.fit(inputs.X[rows], inputs.data.y[rows])
+
+
+def _quality(estimator: Any, inputs: Inputs) -> dict[str, Any]:
+    if inputs.data.truth is None:
+        estimate = estimator.assess(inputs.data.picked)
+        shares = {name: getattr(estimate, name) for name in ("accuracy", "balanced_accuracy", "majority_accuracy")}
+        n_tested, tested_on = estimate.n_held_out, "held-out labels"
     else:
-        actual = match_labels(data.truth, len(data.y), estimator.classes_, None)
-        scored = (actual != UNLABELED) & ~estimator.labeled_
-        actual, predicted = actual[scored], best_classes(estimator._logits)[scored]
-    if len(actual) == 0:
+        scored, actual = hidden_truth(estimator, inputs.data.truth)
+        shares = accuracies(actual, class_codes(estimator)[scored]) if len(actual) else {}
+        n_tested, tested_on = len(actual), "true classes"
+    if n_tested == 0:
         raise InputError("There is nothing to compare by. Label two rows of each class or more, or give a truth.")
-    interval = wilson_interval(int(np.count_nonzero(actual == predicted)), len(actual))
-    basis = {"tested_on": "held-out labels" if data.truth is None else "true classes", "n_tested": len(actual)}
-    return accuracies(actual, predicted) | {"interval": list(interval)} | costs | basis
+    interval = wilson_interval(round(shares["accuracy"] * n_tested), n_tested)
+    return shares | {"interval": list(interval), "tested_on": tested_on, "n_tested": n_tested}
 
 
 def _table(results: list[dict[str, Any]]) -> list[list[str]]:
@@ -119,9 +126,8 @@ def _table(results: list[dict[str, Any]]) -> list[list[str]]:
 
 
 def _basis(results: list[dict[str, Any]]) -> str:
-    return "Tested on {n_tested:,} {tested_on}. Always the commonest class: {majority_accuracy:.1%}.".format(
-        **results[0]
-    )
+    sentence = "Tested on {n_tested:,} {tested_on}. Always the commonest class: {majority_accuracy:.1%}."
+    return sentence.format(**results[0])
 
 
 def _skipped(results: list[dict[str, Any]]) -> list[str]:

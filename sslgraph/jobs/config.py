@@ -11,11 +11,11 @@ from pydantic import BaseModel, ValidationError
 
 from sslgraph.core.errors import InputError
 from sslgraph.io.methods import DEFAULT_METHOD, METHODS
-from sslgraph.io.options import DataOptions, FeatureOptions, FileOptions, LabelFile
-from sslgraph.io.source import read_utf8, reading
+from sslgraph.io.options import DataOptions, FeatureOptions, FileOptions, LabelFile, as_list
+from sslgraph.io.source import is_packed, read_utf8, reading
 from sslgraph.jobs.compute import ComputeOptions
 from sslgraph.jobs.schema import Job, OutputOptions, job_class, model_section
-from sslgraph.jobs.yaml_text import MAX_BYTES, KeyPath, parse_yaml
+from sslgraph.jobs.yaml_text import MAX_BYTES, Document, KeyPath, parse_yaml
 
 Config = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -23,20 +23,13 @@ _SHORT_FORMS = {("output",): "folder", ("data", "labels"): "path", ("data", "tru
 
 
 def load_job(config: Config, overrides: Mapping[str, Any] | None = None) -> Job:
-    """`overrides` has dotted keys, such as `model.n_neighbors`."""
-    places: dict[KeyPath, str] = {}
+    """`overrides` has dotted keys, such as `model.n_neighbors`. The key `data.labels+` adds a list of label files."""
+    values: dict[str, Any]
     if isinstance(config, Mapping):
-        values, folder = dict(config), Path()
+        values, places, folder = dict(config), {}, Path()
     else:
         path = Path(config)
-        with reading(path):
-            if path.stat().st_size > MAX_BYTES or path.suffix.lower() in (".csv", ".gz", ".bz2", ".xz", ".zst", ".zip"):
-                raise InputError(
-                    f"a config is YAML text of at most {MAX_BYTES:,} bytes. For data, use `sslgraph label`."
-                )
-            document = parse_yaml(bytes(read_utf8(path)[0]).decode("utf-8-sig").replace("\xa0", " "))
-            if not isinstance(document.value, dict):
-                raise InputError("a config is a mapping with the keys data, features, model, output and compute.")
+        document = _read_document(path)
         values, folder = document.value, path.parent
         places = {key: f"{path.name}, line {line}: " for key, line in document.lines.items()}
     for dotted, value in (overrides or {}).items():
@@ -76,11 +69,25 @@ def parse_setting(setting: str) -> tuple[str, Any]:
         raise InputError(f"--set {key}: {str(error).removeprefix('line 1: ')}") from None
 
 
+def _read_document(path: Path) -> Document:
+    with reading(path):
+        if path.stat().st_size > MAX_BYTES or is_packed(path) or path.suffix.lower() == ".csv":
+            raise InputError(f"a config is YAML text of at most {MAX_BYTES:,} bytes. For data, use `sslgraph label`.")
+        document = parse_yaml(str(read_utf8(path), "utf-8-sig").replace("\xa0", " "))
+        if not isinstance(document.value, dict):
+            raise InputError("a config is a mapping with the keys data, features, model, output and compute.")
+        return document
+
+
 def _with_value(values: Any, key: KeyPath, value: Any, above: KeyPath = ()) -> Any:
     if not key:
         return value
+    if isinstance(values, list) and above in _SHORT_FORMS:
+        return [_with_value(item, key, value, above) for item in values]
     if not isinstance(values, Mapping):
         values = {_SHORT_FORMS[above]: values} if above in _SHORT_FORMS and values is not None else {}
+    if key == ("labels+",):
+        return {**values, "labels": as_list(values.get("labels")) + value}
     return {**values, key[0]: _with_value(values.get(key[0]), key[1:], value, (*above, key[0]))}
 
 

@@ -2,7 +2,6 @@
 
 import re
 import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,12 +9,13 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+from sslgraph.core.errors import noting_warnings
 from sslgraph.core.progress import observing
 
 
 @dataclass
 class Journal:
-    caught: list[warnings.WarningMessage]
+    warnings: list[str]
     seconds: dict[str, float] = field(default_factory=dict)
 
     def advanced(self, stage: str, fraction: float) -> None:
@@ -32,25 +32,17 @@ class Journal:
         self.finished(stage, perf_counter() - sum(self.seconds.values()) - start)
 
     def entries(self) -> dict[str, Any]:
-        messages = [str(warning.message) for warning in self.caught if issubclass(warning.category, UserWarning)]
         return {
             "seconds": {stage: round(seconds, 3) for stage, seconds in self.seconds.items()},
             "peak_memory_mb": peak_megabytes(),
-            "warnings": list(dict.fromkeys(messages)),
+            "warnings": list(dict.fromkeys(self.warnings)),
         }
 
 
 @contextmanager
 def keeping_journal() -> Iterator[Journal]:
-    """Warnings are noted for the summary, and reach the caller once the block has ended."""
-    caught: list[warnings.WarningMessage] = []
-    try:
-        with warnings.catch_warnings(record=True) as caught, observing(journal := Journal(caught)):
-            warnings.simplefilter("always", UserWarning)
-            yield journal
-    finally:
-        for warning in {str(warning.message): warning for warning in caught}.values():
-            warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
+    with noting_warnings() as warnings, observing(journal := Journal(warnings)):
+        yield journal
 
 
 def peak_megabytes() -> int | None:

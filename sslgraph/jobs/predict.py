@@ -6,21 +6,25 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import scipy.sparse as sp
 
 from sslgraph.core.errors import InputError
 from sslgraph.core.parameters import Share, checked
 from sslgraph.core.progress import stage
 from sslgraph.io.atomic import check_outputs, replacing
-from sslgraph.io.dataset import Rows, read_rows
 from sslgraph.io.encoders import Number, read_numbers
 from sslgraph.io.features import TableFeatures
 from sslgraph.io.ids import find_id_column
 from sslgraph.io.model_file import Origin, read_model, take_apart
 from sslgraph.io.options import FileOptions
-from sslgraph.io.predictions import SOURCES, prediction_columns, with_rows, write_predictions
+from sslgraph.io.predictions import prediction_columns, with_rows, write_table
+from sslgraph.io.readers import Rows, read_rows
+from sslgraph.io.side_files import read_ids
 from sslgraph.io.table import Table, listing
 from sslgraph.jobs.scoring import is_bare_graph
+
+_BLOCK_PROBABILITIES = 1 << 24
 
 
 @checked
@@ -31,35 +35,50 @@ def predict_file(
     options: FileOptions,
     *,
     id_column: str | None = None,
+    ids: Path | None = None,
     probabilities: bool = False,
     input_columns: bool = False,
     min_confidence: Share = 0,
 ) -> int:
-    """Write predictions for the rows in `path`, and return how many there are."""
-    check_outputs([output], [model_path, path])
-    if output.suffix.lower() not in (".csv", ".parquet"):
+    """Write predictions for the rows in `path`, and return how many there are. A job's folder stands for its model."""
+    model_path = model_path / "model.sslg" if model_path.is_dir() else model_path
+    check_outputs([output], filter(None, [model_path, path, ids]))
+    if (kind := output.suffix.lower()[1:]) not in ("csv", "parquet"):
         raise InputError(f"The output {output} must end in .csv or .parquet.")
     with stage("read"):
         model, origin = read_model(model_path)
         steps, estimator = take_apart(model)
         first = (steps or [estimator])[0]
         rows = _read_for(first, origin, path, options, id_column, input_columns)
-        if rows.is_graph or (is_bare_graph(estimator) and isinstance(rows.content, Table)):
+        if rows.is_graph or (is_bare_graph(estimator) and rows.table):
             raise InputError("A graph's nodes are labeled together. Run the job again on the whole graph.")
-    with stage("predict"):
         X = rows.content
-        if isinstance(X, Table) and not isinstance(first, TableFeatures):
-            X = _plain_matrix(X.without(rows.id_table().column_names), first)
+        if rows.table and not isinstance(first, TableFeatures):
+            X = _plain_matrix(X.without([rows.id_name]), first)
+        if ids:
+            rows = replace(rows, own_ids=read_ids(ids, len(rows)))
+    with stage("predict"):
         for step in steps:
             X = step.transform(X)
-        shares, reached = estimator.predict_reached(_named(X, estimator))
+        blocks = []
+        size = 1 + _BLOCK_PROBABILITIES // len(estimator.classes_)
+        for start in range(0, len(rows), size):
+            shares, reached = estimator.predict_reached(_named(X[start : start + size], estimator))
+            columns = prediction_columns(
+                estimator.classes_,
+                shares.argmax(axis=1),
+                shares.max(axis=1),
+                given=np.zeros_like(reached),
+                reached=reached,
+                min_confidence=min_confidence,
+                probabilities=shares if probabilities else None,
+            )
+            blocks.append(pa.table(columns))
     with stage("write"), replacing() as draft:
-        classes, sources = estimator.classes_, np.where(reached, SOURCES.index("inferred"), SOURCES.index("unreached"))
-        best = classes[shares.argmax(axis=1)], shares.max(axis=1)
-        columns = prediction_columns(classes, *best, sources, min_confidence, shares if probabilities else None)
-        own_columns = rows.content.cells if input_columns and isinstance(rows.content, Table) else None
-        kind: Any = output.suffix.lower()[1:]
-        write_predictions(with_rows(rows.id_table(), columns, own_columns), draft(output), kind)
+        table = pa.concat_tables(blocks)
+        columns = {name: table[name] for name in table.column_names}
+        own_columns = rows.table.cells if input_columns and rows.table else None
+        write_table(with_rows(rows.ids, columns, own_columns), draft(output), kind)
     return len(rows)
 
 
@@ -67,20 +86,34 @@ def _read_for(
     first: Any, origin: Origin, path: Path, options: FileOptions, id_column: str | None, verbatim: bool
 ) -> Rows:
     """The file's rows, lined up with what the model's first step was fitted on."""
+    encoders = first.encoders_ if isinstance(first, TableFeatures) else []
     wanted = [name for name in (id_column, origin.id_column) if name]
-    if isinstance(first, TableFeatures):
-        wanted += [encoder.name for encoder in first.encoders_ if not isinstance(encoder, Number)]
-        if options.header is None and origin.numbered_columns:
-            options = options.model_copy(update={"header": False})
+    wanted += [encoder.name for encoder in encoders if not isinstance(encoder, Number)]
+    if not origin.header:  # then it knows its columns by position, and their spelling may matter
+        wanted, verbatim = ["1"], verbatim or bool(wanted)
     n_features = getattr(first, "n_features_in_", None)
     rows = read_rows(path, options, wanted, verbatim=verbatim, first_index=origin.first_index, n_features=n_features)
-    if isinstance(table := rows.content, Table):
-        if table.details.get("header") is False and len(origin.numbered_columns or []) == len(table.names):
-            table = rows.content = replace(table, cells=table.cells.rename_columns(origin.numbered_columns))
-        name = table.find(id_column, "id_column") if id_column else table.match(origin.id_column or "")
-        if name := name or find_id_column(table, []):
-            rows.ids = table.select([name])
-    return rows
+    if (table := rows.table) is None:
+        return rows
+    id_position = table.names.index(table.find(id_column, "id_column")) if id_column else None
+    is_named = table.details.get("header", True)
+    if origin.columns and not (is_named and (origin.header or all(table.match(encoder.name) for encoder in encoders))):
+        table = Table(table.cells.rename_columns(_names_by_position(table, origin)), table.decimal, table.day_first)
+    name = table.match(origin.id_column or "") if id_position is None else table.names[id_position]
+    name = name or find_id_column(table, [])
+    return replace(rows, content=table, own_ids=table.select([name]) if name else None)
+
+
+def _names_by_position(table: Table, origin: Origin) -> list[str]:
+    columns = origin.columns or []
+    unlabeled = [name for name in columns if name not in (origin.label_columns or [])]
+    for names in columns, unlabeled:
+        if len(names) == len(table.names):
+            return names
+    raise InputError(
+        f"Without a header, columns are matched by position. The model takes {len(unlabeled):,}, or "
+        f"{len(columns):,} with the labels, but the table has {len(table.names):,}. Check `delimiter`."
+    )
 
 
 def _plain_matrix(table: Table, first: Any) -> np.ndarray:

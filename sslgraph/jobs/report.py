@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sslgraph.core.features import Matrix
 from sslgraph.io.methods import METHODS
 from sslgraph.jobs.flat_map import flat_map
 from sslgraph.jobs.scoring import is_bare_graph
+from sslgraph.learning.folds import sample_of
 
 _MAP_ROWS = 1500
 _LISTED = 30
@@ -33,7 +33,7 @@ def render(page: str, **values: Any) -> str:
     return environment.get_template(page).render(**values)
 
 
-def render_report(summary: dict[str, Any], estimator: Any, X: Matrix, confidence: np.ndarray) -> str:
+def render_report(summary: dict[str, Any], estimator: Any, X: Matrix, codes: np.ndarray, confidence: np.ndarray) -> str:
     sizes = summary["class_sizes"]
     largest = sorted(sorted(range(len(sizes)), key=lambda code: -sizes[code]["rows"])[:_LISTED])
     colors = dict(zip(largest, _COLORS, strict=False))
@@ -44,7 +44,7 @@ def render_report(summary: dict[str, Any], estimator: Any, X: Matrix, confidence
         scores=summary["scores"],
         idea=METHODS[summary["method"]].idea,
         classes=[{**sizes[code], "color": colors.get(code, _OTHER)} for code in largest],
-        points=_map_points(estimator, X, colors),
+        points=_map_points(estimator, X, codes, colors),
         bare_graph=is_bare_graph(estimator),
         histogram=np.histogram(inferred, bins=20, range=(0, 1))[0].tolist(),
         median_confidence=float(np.median(inferred)) if len(inferred) else None,
@@ -54,16 +54,12 @@ def render_report(summary: dict[str, Any], estimator: Any, X: Matrix, confidence
     )
 
 
-def _map_points(estimator: Any, X: Matrix, colors: dict[int, str]) -> list[tuple[float, float, str, bool]]:
+def _map_points(estimator: Any, X: Matrix, codes: np.ndarray, colors: dict[int, str]) -> list[tuple[Any, ...]]:
     """Position, color and whether the label was given. Given rows come last, so that they are drawn on top."""
     rng = np.random.default_rng(0)
-    groups = (
-        (~estimator.labeled_, _MAP_ROWS),
-        (estimator.labeled_, _MAP_ROWS // 10 if not estimator.labeled_.all() else _MAP_ROWS),
-    )
-    rows = np.concatenate(
-        [rng.choice(np.flatnonzero(mask), min(most, mask.sum()), replace=False) for mask, most in groups]
-    )
+    inferred = sample_of(~estimator.labeled_, _MAP_ROWS, rng)
+    given = sample_of(estimator.labeled_, _MAP_ROWS // 10 if len(inferred) else _MAP_ROWS, rng)
+    rows = np.concatenate([inferred, given])
     if is_bare_graph(estimator):
         shares = estimator.label_distributions_[rows]
         # Noise spreads out rows with equal probabilities. Two classes lie on a line, which gets a random height.
@@ -72,12 +68,8 @@ def _map_points(estimator: Any, X: Matrix, colors: dict[int, str]) -> list[tuple
         places = flat_map(noisy if shares.shape[1] > 2 else plane, cosine=False)
     else:
         places = flat_map(X[rows], getattr(estimator, "metric", None) == "cosine")
-    codes = pd.Index(estimator.classes_).get_indexer(estimator.transduction_[rows])
-    given = estimator.labeled_[rows].tolist()
-    return [
-        (x, y, colors.get(code, _OTHER), known)
-        for (x, y), code, known in zip(places.tolist(), codes.tolist(), given, strict=True)
-    ]
+    shades = [colors.get(code, _OTHER) for code in codes[rows].tolist()]
+    return list(zip(*places.T.tolist(), shades, estimator.labeled_[rows].tolist(), strict=True))
 
 
 def _curve(history: list[float]) -> dict[str, Any] | None:

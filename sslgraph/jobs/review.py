@@ -1,6 +1,5 @@
 """What a job says of its own result, and `to_label.csv`, the rows that it asks to have labeled next."""
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from hashlib import sha256
 from itertools import count
@@ -12,10 +11,10 @@ import pyarrow as pa
 
 from sslgraph.core.errors import warn
 from sslgraph.core.progress import stage
-from sslgraph.io.dataset import Dataset
-from sslgraph.io.labels import SUGGESTION_COLUMNS
-from sslgraph.io.predictions import rounded, with_rows, write_predictions
+from sslgraph.io.atomic import Draft
+from sslgraph.io.predictions import rounded, with_rows, write_table
 from sslgraph.io.table import Table
+from sslgraph.jobs.inputs import Inputs
 from sslgraph.jobs.schema import Job
 
 _SUSPECTS_LISTED = 1000
@@ -34,9 +33,11 @@ class Review:
 NO_REVIEW = Review({"estimate": None, "suspect_labels": [], "novel_rows": None}, np.empty(0), np.empty(0))
 
 
-def review_fit(estimator: Any, data: Dataset, n_suggestions: int) -> Review:
-    estimate, suspects = estimator.assess(data.picked), estimator.suspect_labels().head(_SUSPECTS_LISTED)
-    ids = data.rows.id_table().column(0).take(suspects["row"].to_numpy()).cast(pa.string()).to_pylist()
+def review_fit(inputs: Inputs, n_suggestions: int) -> Review:
+    estimator = inputs.estimator
+    estimate = estimator.assess(inputs.data.picked)
+    suspects = estimator.suspect_labels().head(_SUSPECTS_LISTED)
+    ids = inputs.data.rows.ids.column(0).take(suspects["row"].to_numpy()).cast(pa.string()).to_pylist()
     with stage("novelty"):
         n_novel = int(np.count_nonzero(estimator.novelty_ > _NOVEL))
     with stage("suggest"):
@@ -49,16 +50,14 @@ def review_fit(estimator: Any, data: Dataset, n_suggestions: int) -> Review:
     return Review(entries, *chosen)
 
 
-def write_suggestions(
-    review: Review, data: Dataset, estimator: Any, confidence: np.ndarray, job: Job, draft: Callable[[Path], Path]
-) -> Path:
+def write_suggestions(job: Job, inputs: Inputs, review: Review, confidence: np.ndarray, draft: Draft) -> Path:
     """To `to_label.csv`, or under the next number if that file has been edited, since it then holds someone's work."""
-    rows, (label, guess, reason) = review.suggested, SUGGESTION_COLUMNS
+    rows, data = review.suggested, inputs.data
     columns = {
-        label: pa.nulls(len(rows), pa.string()),
-        guess: pa.array(estimator.transduction_[rows].tolist()),
+        "label": pa.nulls(len(rows), pa.string()),
+        "guess": pa.array(inputs.estimator.transduction_[rows].tolist()),
         "confidence": rounded(confidence[rows]),
-        reason: pa.array(review.reasons.tolist()),
+        "reason": pa.array(review.reasons.tolist()),
     }
     shown = None
     if isinstance(data.features, Table):
@@ -66,7 +65,7 @@ def write_suggestions(
         readable = [field.name for field in cells.schema if not pa.types.is_nested(field.type)]
         shown = cells.select(readable[:_COLUMNS_SHOWN]).take(np.argsort(np.argsort(rows))) if readable else None
     path = _free_path(job)
-    write_predictions(with_rows(data.rows.id_table().take(rows), columns, shown), draft(path), "csv")
+    write_table(with_rows(data.rows.ids.take(rows), columns, shown), draft(path), "csv")
     draft(_receipt(path)).write_text(_digest(draft(path)))
     return path
 

@@ -43,13 +43,14 @@ def _folder_alone(value: object) -> object:
     return value if isinstance(value, dict | OutputOptions) else {"folder": value}
 
 
+_Output = Annotated[OutputOptions, BeforeValidator(_folder_alone, json_schema_input_type=OutputOptions | str)]
+
+
 class Job(Section):
     data: DataOptions
     features: FeatureOptions = Field(default_factory=FeatureOptions)
     model: Any = Field(default_factory=dict)
-    output: Annotated[OutputOptions, BeforeValidator(_folder_alone, json_schema_input_type=OutputOptions | str)] = (
-        Field(default_factory=OutputOptions)
-    )
+    output: _Output = Field(default_factory=OutputOptions)
     compute: ComputeOptions = Field(default_factory=ComputeOptions)
 
     @model_validator(mode="after")
@@ -66,7 +67,7 @@ class Job(Section):
     @property
     def inputs(self) -> list[Path]:
         files = [file.path for file in (*self.data.labels, self.data.truth) if file]
-        return [self.data.path, *files] if self.data.path else files
+        return [path for path in (self.data.path, self.data.ids, *files) if path]
 
 
 @cache

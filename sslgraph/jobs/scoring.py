@@ -7,37 +7,45 @@ import pandas as pd
 
 from sslgraph.auto.logistic import LabelsOnly
 from sslgraph.core.errors import warn
-from sslgraph.core.features import Matrix, check_features
-from sslgraph.io.dataset import Dataset
+from sslgraph.jobs.inputs import Inputs
 from sslgraph.learning.assessment import accuracies
 from sslgraph.learning.labels import UNLABELED, match_labels
-from sslgraph.learning.logits import best_classes, keeps_few
+from sslgraph.learning.logits import keeps_few
 
 MAX_CONFUSION_CLASSES = 30
-BASELINE_C = 50.0
+_BASELINE_C = 50.0
 
 
-def check_truth(data: Dataset) -> None:
-    """Fail before the fit if the truth is spelled differently from the labels."""
-    if data.truth is not None and len(classes := pd.unique(data.y[pd.notna(data.y)])):
-        match_labels(data.truth, len(data.y), classes, None)
+def baseline(like: Any) -> LabelsOnly:
+    """What the unlabeled rows have to beat."""
+    return LabelsOnly(C=_BASELINE_C, unlabeled=like.unlabeled, random_state=like.random_state)
 
 
-def score(estimator: Any, X: Matrix, y: np.ndarray, truth: np.ndarray | None) -> dict[str, Any] | None:
-    if truth is None:
-        return None
-    classes, n_classes = estimator.classes_, len(estimator.classes_)
-    actual = match_labels(truth, len(y), classes, None)
+def class_codes(estimator: Any) -> np.ndarray:
+    """Each training row's class, as a position in `classes_`."""
+    return pd.Index(estimator.classes_).get_indexer(estimator.transduction_)
+
+
+def hidden_truth(estimator: Any, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The unlabeled rows that have a true class, and its code. One past the last is a class that has no label."""
+    actual = match_labels(truth, len(truth), estimator.classes_, None)
     scored = (actual != UNLABELED) & ~estimator.labeled_
+    return scored, actual[scored].astype(np.int64)
+
+
+def score(inputs: Inputs, codes: np.ndarray) -> dict[str, Any] | None:
+    estimator, data = inputs.estimator, inputs.data
+    if data.truth is None:
+        return None
+    scored, actual = hidden_truth(estimator, data.truth)
     if not scored.any():
         warn("The truth covers no unlabeled row, so there is nothing to score.")
         return None
-    inferred = pd.Index(classes).get_indexer(estimator.transduction_)
-    actual, predicted = actual[scored].astype(np.int64), inferred[scored]
+    classes, n_classes, predicted = estimator.classes_, len(estimator.classes_), codes[scored]
     if n_strange := np.count_nonzero(actual == n_classes):
         warn(f"{n_strange:,} rows have a true class that no labeled row has. They count as wrong.")
     support, chosen, hits = (
-        np.bincount(codes, minlength=n_classes + 1) for codes in (actual, predicted, actual[actual == predicted])
+        np.bincount(part, minlength=n_classes + 1) for part in (actual, predicted, actual[actual == predicted])
     )
     scores: dict[str, Any] = {
         "scored_rows": len(actual),
@@ -55,11 +63,9 @@ def score(estimator: Any, X: Matrix, y: np.ndarray, truth: np.ndarray | None) ->
     if n_classes <= MAX_CONFUSION_CLASSES:
         cells = np.bincount(actual * n_classes + predicted, minlength=(n_classes + 1) * n_classes)
         scores["confusion"] = cells.reshape(-1, n_classes)[: n_classes + bool(n_strange)].tolist()
-    if not is_bare_graph(estimator) and not keeps_few(len(y), n_classes):
-        baseline = LabelsOnly(C=BASELINE_C)._fit_codes(
-            check_features(X), match_labels(y, len(y), classes, None), n_classes
-        )
-        scores["labels_only"] = accuracies(actual, best_classes(baseline._logits)[scored])
+    if not is_bare_graph(estimator) and not keeps_few(len(codes), n_classes):
+        alone = baseline(estimator).fit(inputs.X, data.y)
+        scores["labels_only"] = accuracies(actual, class_codes(alone)[scored])
     return scores
 
 

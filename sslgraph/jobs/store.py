@@ -35,13 +35,12 @@ class Store:
     _graphs: set[Path] = field(default_factory=set)
 
     def fit(self, estimator: Any, X: Matrix, y: np.ndarray) -> Any:
-        """The fitted estimator. Its graphs are kept, and so is the whole of it if it took long."""
+        """Fit the estimator. Its graphs are kept, and so is the whole of it if it took long."""
         if not self.enabled or estimator.random_state is None:
             return estimator.fit(X, y)
         if any(self.folder.glob(".fit-*")) and (state := self._read(self._fit_path(estimator, X, y))):
-            estimator.import_state(state)._findings.X = check_features(X)
             self.reused.append("fit")
-            return estimator
+            return estimator.import_state(state, check_features(X))
         start = perf_counter()
         with keeping_graphs(self):
             estimator.fit(X, y)
@@ -60,9 +59,9 @@ class Store:
         self._write(export_graph(graph, with_features=False), self.folder / f".graph-{key}")
 
     def tidy(self) -> None:
-        """After a job has ended well: drop its fit, the graphs that newer ones replace, and what a kill left behind."""
+        """After a job has ended well: drop its fit, and the graphs that newer ones replace."""
         outdated = set(self.folder.glob(".graph-*")) - self._graphs if self._graphs else set()
-        for path in (*outdated, *self.folder.glob(".fit-*"), *self.folder.glob(".*.????????.partial")):
+        for path in (*outdated, *self.folder.glob(".fit-*")):
             path.unlink(missing_ok=True)
 
     def _fit_path(self, estimator: Any, X: Matrix, y: np.ndarray) -> Path:
@@ -77,5 +76,6 @@ class Store:
         return None
 
     def _write(self, tree: dict[str, Any], path: Path) -> None:
-        with stage("reuse"), replacing() as draft:
+        """A job does not depend on these files, so a full disk is no error here."""
+        with stage("reuse"), suppress(OSError), replacing(durable=False) as draft:
             write_archive(tree, draft(path))

@@ -1,44 +1,41 @@
 """The contents of summary.json, and the few lines of it that a terminal shows."""
 
 import platform
+import shlex
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from sslgraph.io.dataset import Dataset
-from sslgraph.io.features import TableFeatures
-from sslgraph.io.table import Table, listing
+from sslgraph.io.table import listing
+from sslgraph.jobs.inputs import Inputs
 from sslgraph.jobs.schema import Job
 
 _PACKAGES = ("sslgraph", "numpy", "scipy", "numba", "scikit-learn", "pandas", "pyarrow")
 
 
-def summarize(
-    job: Job, data: Dataset, steps: list[Any], estimator: Any, scores: dict[str, Any] | None
-) -> dict[str, Any]:
-    codes = pd.Index(estimator.classes_).get_indexer(estimator.transduction_)
-    totals, given = (
-        np.bincount(part, minlength=len(estimator.classes_)).tolist() for part in (codes, codes[estimator.labeled_])
-    )
+def summarize(job: Job, inputs: Inputs, codes: np.ndarray, scores: dict[str, Any] | None) -> dict[str, Any]:
+    estimator, data = inputs.estimator, inputs.data
+    totals = np.bincount(codes, minlength=len(estimator.classes_)).tolist()
+    given = np.bincount(codes[estimator.labeled_], minlength=len(estimator.classes_)).tolist()
     config = job.model_dump(mode="json")
     config["model"] |= {name: value for name, value in estimator.get_params(deep=False).items() if name != "unlabeled"}
     return {
         "method": job.model.method,
         **estimator.summary(),
-        **((scores and {name: scores[name] for name in ("accuracy", "balanced_accuracy")}) or {}),
+        **{name: scores[name] for name in ("accuracy", "balanced_accuracy") if scores},
         "class_sizes": [
             {"class": name, "rows": total, "given": labeled}
             for name, total, labeled in zip(estimator.classes_.tolist(), totals, given, strict=True)
         ],
         "scores": scores,
         "input": {"format": data.rows.format, **data.rows.details, "features": estimator.n_features_in_},
-        "columns": _columns(data, steps),
+        "columns": _columns(inputs),
         "merged_spellings": data.merged_spellings,
         "config": config,
         "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
+        "estimated_memory_mb": inputs.estimated_memory_mb,
     }
 
 
@@ -59,15 +56,21 @@ def headline(summary: dict[str, Any]) -> list[str]:
         lines.append(f"Estimated from held-out labels ({low:.0%} to {high:.0%}): {_accuracies(estimate)}")
     lines += estimate["notes"]
     if suspects := summary["suspect_labels"]:
-        lines.append(f"These given labels look wrong: {listing([entry['id'] for entry in suspects], 5)}.")
+        lines.append(f"The given labels of these rows look wrong: {listing([entry['id'] for entry in suspects], 5)}.")
     if scores := summary["scores"]:
         lines.append(f"Accuracy on {scores['scored_rows']:,} hidden labels: {_accuracies(scores)}")
         if "labels_only" in scores:
             lines.append(f"Logistic regression on the given labels alone: {scores['labels_only']['accuracy']:.1%}")
-    lines.append(f"Results are in {summary['config']['output']['folder']}")
+    lines.append(f"Results are in {_short(summary['config']['output']['folder'])}")
     if path := summary["outputs"].get("to_label"):
-        lines.append(f"To improve them, fill in {Path(path).name} and run again with it as a further label file.")
+        lines.append(
+            f"To improve them, fill in {Path(path).name}, and add to this command: --labels {shlex.quote(_short(path))}"
+        )
     return lines
+
+
+def _short(path: str) -> str:
+    return str(Path(path).relative_to(Path.cwd())) if Path.cwd() in Path(path).parents else path
 
 
 def _accuracies(scores: dict[str, Any]) -> str:
@@ -77,10 +80,9 @@ def _accuracies(scores: dict[str, Any]) -> str:
     )
 
 
-def _columns(data: Dataset, steps: list[Any]) -> dict[str, dict[str, Any]]:
-    if not isinstance(data.rows.content, Table):
+def _columns(inputs: Inputs) -> dict[str, dict[str, Any]]:
+    rows = inputs.data.rows
+    if rows.table is None:
         return {}
-    report = next(step.report_ for step in steps if isinstance(step, TableFeatures))
-    ids = data.rows.id_table().column_names if data.rows.ids is not None else []
-    kept_apart = {True: {"role": "id", "note": "names the rows"}, False: {"role": "label", "note": "not a feature"}}
-    return {name: report.get(name) or kept_apart[name in ids] for name in data.rows.content.names}
+    known = {rows.id_name: {"role": "id", "note": "names the rows"}} | inputs.steps[0].report_
+    return {name: known.get(name, {"role": "label", "note": "not a feature"}) for name in rows.table.names}

@@ -11,7 +11,7 @@ import sslgraph
 from sslgraph import InputError
 from sslgraph.core.executor import map_rows
 from sslgraph.core.features import check_features
-from sslgraph.io.features import Projection
+from sslgraph.io.projection import Projection
 from sslgraph.linalg.product_views import ScaledProducts, products_of
 
 da = pytest.importorskip("dask.array")

@@ -7,7 +7,8 @@ from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from sslgraph import DataWarning, InputError
-from sslgraph.io.features import Projection, TableFeatures
+from sslgraph.io.features import TableFeatures
+from sslgraph.io.projection import Projection
 from sslgraph.io.words import terms
 
 N = 120

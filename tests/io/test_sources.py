@@ -63,6 +63,7 @@ def test_spellings_of_one_class(load):
         "id,class\nr2,b\nr0,a\n",
         "label;ID\nb;r2\na;r0\n",
         "label\na\n\nb\n",
+        "a\n\nb\n",
         "id,label,confidence,source\nr0,a,1,given\nr1,a,0.9,inferred\nr2,b,1,given\n",
     ],
 )
@@ -104,10 +105,22 @@ def test_svmlight_marker(load, labels, expected):
     assert data.features.toarray()[0].tolist() == [2, 0, 4]
 
 
+def test_an_arrays_rows_take_their_ids_from_a_file(load):
+    np.save("X.npy", np.eye(3))
+    np.save("ids.npy", ["p", "q", "r"])
+    np.savez("both.npz", embeddings=np.eye(3), ids=["p", "q", "r"])
+    files = {"b.csv": "id,label\nr,a\np,b\n", "ids.txt": "p\nq\nr\n", "meta.csv": "title,doc_id\nx,p\nx,q\ny,r\n"}
+    for path, ids in ("X.npy", "ids.npy"), ("X.npy", "ids.txt"), ("X.npy", "meta.csv"), ("both.npz", None):
+        data = load(files, path=path, ids=ids, labels="b.csv")
+        assert (data.rows.ids.column(0).to_pylist(), data.y.tolist()) == (list("pqr"), ["b", None, "a"])
+    with pytest.raises(InputError, match="Set `ids`"):
+        load(files, path="X.npy", labels="b.csv")
+
+
 def test_svmlight_columns_line_up_and_errors_have_lines(tmp_path):
     path = tmp_path / "a.svm"
     path.write_text("0 1:5\n")
-    assert read_svmlight(path, None, first_index=0, n_features=3).X.toarray().tolist() == [[0, 5, 0]]
+    assert read_svmlight(path, None, first_index=0, n_features=3)[0].toarray().tolist() == [[0, 5, 0]]
     path.write_text("1 1:5\n0 1:1\n0 2:x\n1 1:1\n")
     with pytest.raises(InputError, match="line 3"):
         read_svmlight(path, None)
@@ -151,3 +164,5 @@ def test_matrix_market_nodes_count_from_one(load):
     scipy.io.mmwrite("g.mtx", sp.coo_array(np.ones((3, 3)) - np.eye(3)))
     data = load({"b.csv": "node,label\n1,x\n3,y\n"}, path="g.mtx", labels="b.csv")
     assert (data.rows.is_graph, data.features.nnz, data.y.tolist()) == (True, 6, ["x", None, "y"])
+    np.save("y.npy", [0, -1, 1])  # the same numbers in every output, so that suggestions come back to their nodes
+    assert load({}, path="g.mtx", labels="y.npy").rows.ids["node"].to_pylist() == [1, 2, 3]

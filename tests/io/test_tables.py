@@ -27,6 +27,7 @@ SAME = {
     "semicolons and decimal commas": GERMAN,
     "thousands points": GERMAN.replace("1200,5", "1.200,5").replace("15000", "15.000"),
     "thousands commas": CLEAN.replace("1200.5", '"1,200.5"').replace("15000", '"15,000"'),
+    "Excel's declaration": "sep=;\n" + GERMAN,
     "tabs": CLEAN.replace(",", "\t"),
     "spaces after commas": CLEAN.replace(",", ", "),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
@@ -46,7 +47,6 @@ SAME = {
     "category case": CLEAN.replace("Zürich", "ZÜRICH ", 1),
 }
 SAME_WITH_A_WARNING = {
-    "windows": (CLEAN.encode("cp1252"), "not UTF-8"),
     "totals": (CLEAN + "Total,3.75,19980.75,,,\n", "totals"),
     "units": (HEADER + ",cm,g,,,\n" + "".join(BODY), "units"),
     "short rows": (CLEAN.replace("2024-03-05,", "2024-03-05"), "too few cells"),
@@ -91,6 +91,39 @@ def test_no_header(tmp_path):
     assert_clean(written(tmp_path, "".join(BODY)), label_column="-1", id_column="1")
 
 
+@pytest.mark.parametrize("first", ["label\ttext", "Class\tSMS", "Values\t", "kind\tbody"])
+def test_a_line_of_names_never_becomes_a_row(tmp_path, first):
+    path = written(tmp_path, f"{first}\nham\tsee you soon\n\twin a prize\nham\tcall me\n", "a.tsv")
+    if first[0] in "lC":
+        assert len(read_table(path, FileOptions(), ["1"])) == 3
+    else:
+        with pytest.raises(InputError, match="line 1 may be a (header|title) or a row"):
+            read_table(path, FileOptions(), ["1"])
+
+
+def test_another_encoding_is_named_and_never_guessed(tmp_path):
+    path = written(tmp_path, CLEAN.encode("cp1252"))
+    with pytest.raises(InputError, match=r"line 2 is not utf-8 text.*`encoding`"):
+        assert_clean(path)
+    assert_clean(path, encoding="cp1252")
+
+
+def test_one_column_keeps_empty_texts_and_line_breaks(tmp_path):
+    texts = ["one\ntwo", "", "three, four"]
+    pd.DataFrame({"text": texts}).to_csv(tmp_path / "a.csv", index=False)
+    assert read_table(tmp_path / "a.csv", FileOptions(), ["text"])["text"].to_pylist() == texts
+
+
+def test_files_that_unpack_past_the_limit(tmp_path, monkeypatch):
+    pd.DataFrame({"kind": ["a"] * 50}).to_excel(tmp_path / "a.xlsx")
+    with zipfile.ZipFile(tmp_path / "a.xlsx", "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("padding", bytes(4_000_000))
+    monkeypatch.setattr("sslgraph.io.source.UNPACKED_BYTES", 1 << 20)
+    for path in tmp_path / "a.xlsx", written(tmp_path, gzip.compress(b"1,2\n" * 500_000), "a.csv.gz"):
+        with pytest.raises(InputError, match="unpacks to over 1 MiB"):
+            assert_readable(path)
+
+
 def test_containers(tmp_path):
     assert_clean(written(tmp_path, gzip.compress(CLEAN.encode()), "data.CSV.gz"))
     assert_clean(written(tmp_path, CLEAN, "data.txt"))
@@ -98,6 +131,8 @@ def test_containers(tmp_path):
         archive.writestr("data.csv", CLEAN)
     assert_clean(tmp_path / "data.zip")
     frame = pd.read_csv(tmp_path / "data.txt", dtype={"id": str, "shore": "category"}, parse_dates=["seen"])
+    frame.to_json(tmp_path / "data.jsonl", orient="records", lines=True, date_format="iso")
+    assert_clean(tmp_path / "data.jsonl")
     frame.to_parquet(tmp_path / "data.parquet")
     assert_clean(tmp_path / "data.parquet")
     with pd.ExcelWriter(tmp_path / "data.xlsx") as workbook:

@@ -13,7 +13,7 @@ from sklearn.metrics import confusion_matrix
 import sslgraph
 from sslgraph.cli import main
 from sslgraph.io.methods import METHODS
-from sslgraph.jobs import runner
+from sslgraph.jobs import results
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 CLASSES = ["=1+1", "<script>猫"]
@@ -99,8 +99,22 @@ def test_a_table_with_no_header(frame):
     frame[["kind", "a", "b"]].to_csv("bare.csv", index=False, header=False)
     frame[["a", "b"]].to_csv("new.csv", index=False, header=False)
     assert main(["label", "bare.csv", "--label-column", "1"]) == 0
-    assert main(["predict", "results/model.sslg", "new.csv", "--out", "out.csv"]) == 0
-    assert read("out.csv")["label"].tolist() == ["'=1+1", "<script>猫"] * 40
+    frame[["a", "b"]].to_csv("named.csv", index=False)
+    for name in "new.csv", "named.csv", "bare.csv":
+        assert main(["predict", "results", name, "--out", "out.csv"]) == 0
+        assert read("out.csv")["label"].tolist() == ["'=1+1", "<script>猫"] * 40
+    assert main(["predict", "results", "data.csv", "--out", "out.csv"]) == 2
+
+
+def test_flags_add_to_a_config_from_the_working_folder(capsys):
+    Path("jobs").mkdir()
+    Path("jobs/a.yaml").write_text("data: {path: ../data.csv, label_column: kind, labels: a.csv}\noutput: ../out\n")
+    Path("jobs/a.csv").write_text("id,label\n001,<script>猫\n", encoding="utf-8")
+    Path("b.csv").write_text("id,label\n002,=1+1\n")
+    assert main(["run", "jobs/a.yaml", "--labels", "b.csv", "--method", "harmonic"]) == 0
+    printed = capsys.readouterr().out
+    assert "from 10 given labels" in printed
+    assert "Results are in out\n" in printed
 
 
 def test_svmlight_rows_that_skip_the_outer_features():
@@ -160,7 +174,7 @@ def test_earlier_results_survive_a_failed_write(monkeypatch, mishap, status):
 
     assert main(LABEL) == 0
     before = {path: path.read_bytes() for path in Path("results").iterdir()}
-    monkeypatch.setattr(runner, "render_report", fail)
+    monkeypatch.setattr(results, "render_report", fail)
     assert main([*LABEL, "--probabilities"]) == status
     assert {path: path.read_bytes() for path in Path("results").iterdir()} == before
 

@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 import sslgraph
-from sslgraph.io.dataset import load_dataset, read_rows
+from sslgraph.io.dataset import load_dataset
 from sslgraph.io.features import TableFeatures
 from sslgraph.io.options import DataOptions, FileOptions
+from sslgraph.io.readers import read_rows
 from sslgraph.jobs.config import load_job
 
 ROOT = Path(__file__).parents[2]
@@ -31,6 +32,7 @@ READERS = {
     "a.svm": (rows, b"+1 1:0.5 3:2\n0 qid:2 2:1.5 # note\n-1 1:3 4:1e-3\n"),
     "a.edges": (rows, b"# graph\na b 1.5\nb c 2\nc 17 0.25\n17 a 1\n"),
     "a.mtx": (rows, b"%%MatrixMarket matrix coordinate real symmetric\n3 3 2\n2 1 1.5\n3 2 2\n"),
+    "a.jsonl": (features, b'{"n": 2.5, "team": "a"}\n{"n": 7}\n{"n": 1, "team": "b"}\n'),
     "a.csv": (features, b"id,n,day,team\n1,2.5,2024-01-31,a\n2,7,2024-02-01,\n3,NA,2024-02-03,b\n4,1,2024-02-04,\n"),
 }
 

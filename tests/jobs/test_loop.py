@@ -1,6 +1,7 @@
 """A job's confidence, its suggestions coming back as labels, reuse between runs, and `compare`."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -73,6 +74,18 @@ def test_a_job_that_dies_after_a_long_fit_resumes_with_the_same_result(job, tmp_
     for name in "predictions.csv", "to_label.csv":
         assert (tmp_path / "out" / name).read_bytes() == (tmp_path / "whole" / name).read_bytes()
     assert not list((tmp_path / "out").glob(".fit-*"))
+
+
+@pytest.mark.filterwarnings("ignore::sslgraph.DataWarning")
+def test_two_jobs_at_once_each_list_their_own_warnings(job, tmp_path):
+    def run(name):
+        (tmp_path / name).write_text("id,label\nn70,ant\nstranger,bee\n")
+        return sslgraph.run(job, {"data.labels": tmp_path / name, "output": tmp_path / name[0]})["warnings"]
+
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(run, ["a.csv", "b.csv"])
+    assert first == ["1 ids in a.csv are not in the data, and are not used: 'stranger'."]
+    assert second == [first[0].replace("a.csv", "b.csv")]
 
 
 def test_doubtful_rows_are_left_unlabeled(job, tmp_path):
