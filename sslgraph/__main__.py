@@ -1,5 +1,5 @@
 import sys
 
-from sslgraph.cli import main
+from sslgraph.cli import program
 
-sys.exit(main())
+sys.exit(program())

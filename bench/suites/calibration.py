@@ -8,7 +8,7 @@ import numpy as np
 
 from bench import datasets
 from bench.harness import Row, isolated, selected
-from sslgraph.io.features import Projection
+from sslgraph.io.projection import Projection
 from sslgraph.io.methods import METHODS
 
 N_SPLITS = 2

@@ -15,9 +15,9 @@ from sklearn.preprocessing import normalize
 from bench import datasets
 from bench.harness import Row, isolated, selected, timed
 from bench.peers import libraries
+from bench.shapes import SHAPES, make_data
 from sslgraph.io.methods import METHODS
 
-SHAPES = {"dense-narrow": 8, "dense-wide": 256, "sparse-narrow": 200, "sparse-wide": 50_000}
 _PEER_ROWS = 30_000  # its search is quadratic
 
 
@@ -42,21 +42,3 @@ def measure(n_rows: int, shape: str, n_classes: int, methods: list[str]) -> Row:
     return seconds
 
 
-def make_data(n_rows: int, shape: str, n_classes: int) -> tuple[Any, np.ndarray]:
-    """Nothing is negative, so that every method applies. Five rows of each class have a label."""
-    rng, n_columns = np.random.default_rng(0), SHAPES[shape]
-    truth = np.arange(n_rows) % n_classes
-    if shape.startswith("dense"):  # curved clouds of 8 dimensions
-        hidden = 1.5 * rng.normal(size=(n_classes, 8))[truth] + rng.normal(size=(n_rows, 8))
-        X = 1 + np.tanh(hidden.astype(np.float32) @ rng.normal(size=(8, n_columns)).astype(np.float32) / 6)
-    else:  # words of Zipf's law, half from a general vocabulary and half from one of the class's topics
-        n_words, topic = (10 if n_columns < 1000 else 60), truth + n_classes * rng.integers(20, size=n_rows)
-        ranks = (n_columns ** rng.random((n_rows, n_words))).astype(np.int32)
-        ranks[:, ::2] = (ranks[:, ::2] + rng.integers(n_columns, size=20 * n_classes)[topic, None]) % n_columns
-        X = sp.csr_array(
-            (np.ones(ranks.size, np.float32), ranks.ravel(), np.arange(n_rows + 1, dtype=np.int32) * n_words),
-            (n_rows, n_columns),
-        )
-        X.sum_duplicates()
-        X = normalize(X)
-    return X, datasets.hide(truth, np.arange(5 * n_classes))

@@ -13,16 +13,17 @@ from sslgraph.core.executor import map_rows
 from sslgraph.core.features import Matrix
 from sslgraph.core.parameters import Positive, random_generator
 from sslgraph.core.state import State
-from sslgraph.learning.estimator import Classifier, Transduction
+from sslgraph.learning.estimator import Transduction
 from sslgraph.learning.folds import sample_of
 from sslgraph.learning.labels import UNLABELED
+from sslgraph.learning.loop import SemiSupervisedClassifier
 
 _MOST_LABELS = 20_000
 _BLOCK_ROWS = 16_384
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class LabelsOnly(Classifier):
+class LabelsOnly(SemiSupervisedClassifier):
     """`C` is scikit-learn's, on features whose total variance is 1. That one would warn wherever it stops early."""
 
     C: Positive = 10.0

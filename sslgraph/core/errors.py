@@ -3,10 +3,13 @@
 import inspect
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
+from sslgraph.core.context import holding
+
 _silent = ContextVar("silent", default=False)
+_noted: ContextVar[list[str] | None] = ContextVar("noted", default=None)
 
 
 class InputError(ValueError):
@@ -19,18 +22,23 @@ class DataWarning(UserWarning):
 
 def warn(message: str, category: type[Warning] = DataWarning) -> None:
     """Warn, pointing at the line outside this package that led here."""
+    if _silent.get():
+        return
+    if (noted := _noted.get()) is not None:
+        noted.append(message)
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith(("sslgraph.", "contextlib")):
         frame, level = frame.f_back, level + 1
-    if not _silent.get():
-        warnings.warn(message, category, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)
 
 
 @contextmanager
 def silenced() -> Iterator[None]:
     """For trial fits, whose troubles are not the user's. Unlike `catch_warnings`, it leaves other threads alone."""
-    token = _silent.set(True)
-    try:
+    with holding(_silent, True):
         yield
-    finally:
-        _silent.reset(token)
+
+
+def noting_warnings() -> AbstractContextManager[list[str]]:
+    """Gives the list of this thread's warnings so far. They still reach the caller."""
+    return holding(_noted, [])

@@ -6,9 +6,9 @@ every thread count gives the same bits. `map_rows` also runs on the workers that
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from functools import cache
 from itertools import pairwise
@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 from joblib import cpu_count
 
+from sslgraph.core.context import holding
 from sslgraph.core.mapped import release_pages
 from sslgraph.core.partitioned import Partitioned, compute, later
 
@@ -26,16 +27,11 @@ _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _cores = cache(cpu_count)
 
 
-@contextmanager
-def threads(n_jobs: int | None) -> Iterator[None]:
+def threads(n_jobs: int | None) -> AbstractContextManager[Any]:
     """Use `n_jobs` threads inside the block. -1 is all cores, -2 all but one, and None changes nothing."""
     if n_jobs is not None and n_jobs < 0:
         n_jobs = max(1, _cores() + 1 + n_jobs)
-    token = _threads.set(n_jobs or _threads.get())
-    try:
-        yield
-    finally:
-        _threads.reset(token)
+    return holding(_threads, n_jobs or _threads.get())
 
 
 def thread_count() -> int:
@@ -53,12 +49,11 @@ def map_blocks(task: Callable[..., Result], n_rows: int, block_rows: int, *args:
     unclaimed = enumerate(starts)
 
     def work() -> None:
-        token = _threads.set(1)  # the cores are taken, so a nested call stays on its own thread
         try:
-            for position, start in unclaimed:
-                results[position] = task(*args, start, min(start + block_rows, n_rows))
+            with threads(1):  # the cores are taken, so a nested call stays on its own thread
+                for position, start in unclaimed:
+                    results[position] = task(*args, start, min(start + block_rows, n_rows))
         finally:
-            _threads.reset(token)
             for _ in unclaimed:  # after an error or Ctrl-C, leave the other threads nothing to start
                 pass
 

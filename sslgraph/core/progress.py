@@ -1,10 +1,12 @@
 """Named stages of work, for whoever wants to show or time them."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from time import perf_counter
-from typing import Protocol
+from typing import Any, Protocol
+
+from sslgraph.core.context import holding
 
 
 class Observer(Protocol):
@@ -19,13 +21,8 @@ _observers: ContextVar[tuple[Observer, ...]] = ContextVar("observers", default=(
 _stage: ContextVar[str | None] = ContextVar("stage", default=None)
 
 
-@contextmanager
-def observing(observer: Observer) -> Iterator[None]:
-    token = _observers.set((*_observers.get(), observer))
-    try:
-        yield
-    finally:
-        _observers.reset(token)
+def observing(observer: Observer) -> AbstractContextManager[Any]:
+    return holding(_observers, (*_observers.get(), observer))
 
 
 @contextmanager
@@ -34,12 +31,10 @@ def stage(name: str) -> Iterator[None]:
     if _stage.get() is not None:
         yield
         return
-    token, start = _stage.set(name), perf_counter()
-    try:
+    start = perf_counter()
+    with holding(_stage, name):
         advance(0)
         yield
-    finally:
-        _stage.reset(token)
     for observer in _observers.get():
         observer.finished(name, perf_counter() - start)
 

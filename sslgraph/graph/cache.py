@@ -1,7 +1,7 @@
 """Graphs that are kept from one fit to the next, under a key that holds everything that they depend on."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from hashlib import sha256
 from importlib.metadata import version
@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from sslgraph.core.context import holding
 from sslgraph.core.executor import map_rows
 from sslgraph.core.features import Matrix
 from sslgraph.graph.build import Recipe
@@ -26,13 +27,8 @@ class Shelf(Protocol):
 _shelf: ContextVar[Shelf | None] = ContextVar("shelf", default=None)
 
 
-@contextmanager
-def keeping_graphs(shelf: Shelf) -> Iterator[None]:
-    token = _shelf.set(shelf)
-    try:
-        yield
-    finally:
-        _shelf.reset(token)
+def keeping_graphs(shelf: Shelf) -> AbstractContextManager[Shelf]:
+    return holding(_shelf, shelf)
 
 
 def remembered(X: Matrix, recipe: Recipe, seed: Any, build: Callable[[], Graph]) -> Graph:

@@ -135,8 +135,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
             "method": self._export(),
         }
 
-    def import_state(self, state: State) -> Self:
-        """Become the fitted estimator whose `export_state` this is."""
+    def import_state(self, state: State, X: Matrix | None = None) -> Self:
+        """Become the fitted estimator whose `export_state` this is. A checked `X` gives it its training rows back."""
         check_parameters(type(self), self.get_params(deep=False))
         classes = state.value("classes", list[bool] | list[int] | list[float] | list[str])
         state.require(len(classes) > 1 and classes == sorted(set(classes)), "classes")
@@ -148,7 +148,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         given = state.indices("given", (None,), len(classes), start=UNLABELED)
         logits = import_logits(state, len(given), len(classes))
         self._import(state.child("method"), len(given))
-        self._conclude(self._own_features(), given, Transduction(logits, state.array("reached", given.shape, np.bool_)))
+        result = Transduction(logits, state.array("reached", given.shape, np.bool_))
+        self._conclude(self._own_features() if X is None else X, given, result)
         self._findings.restore(state.child("findings"), self.labeled_, len(classes))
         return self
 

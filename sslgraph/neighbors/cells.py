@@ -6,7 +6,7 @@ the least effort that meets the recall, before the search is run.
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,17 +16,18 @@ from sslgraph.core.parameters import Count
 from sslgraph.core.progress import advance
 from sslgraph.core.state import State, export_matrix
 from sslgraph.linalg.groups import Groups, one_group, starts_of
-from sslgraph.neighbors.index import Index
+from sslgraph.neighbors.index import Index, Plan, exact_plan, pair_cost
 from sslgraph.neighbors.partition import Partition, as_centers, partition
 from sslgraph.neighbors.points import Points
-from sslgraph.neighbors.recall import Sample
-from sslgraph.neighbors.scan import nearest_in_cells, nearest_in_group, task_rows
+from sslgraph.neighbors.recall import Recall, Sample
+from sslgraph.neighbors.scan import nearest, nearest_in_cells, nearest_in_group, task_rows
 
 _CELL_ROWS = 192
 _REACHES = 256, 512, 1024
+_MOST_PROBES = 4096
 _TASK_PROBES = 1 << 23
-_TASK_ROWS = 1 << 16
-_WORTHWHILE_SHARE = 0.6
+_TASK_ROWS = 1 << 18
+_PROBE_PAIRS = 100  # what a visit to a cell costs besides its comparisons
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,13 @@ class CellIndex(Index):
         n_probes = min(state.value("probes", Count), len(starts) - 1)
         return cls(points, rows, Partition(centers, Groups(rows, starts)), n_probes)
 
+    def harder(self) -> Index:
+        has_room = self.choices is not None and 2 * self.n_probes <= self.choices.sizes[0]
+        return replace(self, n_probes=2 * self.n_probes) if has_room else super().harder()
+
+    def for_new_rows(self) -> Index:
+        return replace(self, choices=None)
+
     def among(self, nodes: np.ndarray) -> "CellIndex":
         """An index of these sorted nodes alone, in the same cells."""
         used, sizes = np.unique(self.cells.homes()[nodes], return_counts=True)
@@ -62,7 +70,7 @@ class CellIndex(Index):
     def _candidates(self, queries: Points, rows: np.ndarray, k: int) -> np.ndarray:
         return self._search(queries, rows, *self._choices_of(np.full(len(rows), -1)), k)
 
-    def _own_candidates(self, nodes: np.ndarray, k: int) -> np.ndarray:
+    def own_candidates(self, nodes: np.ndarray, k: int) -> np.ndarray:
         return self._search(self.points, self.rows[nodes], *self._choices_of(nodes), k)
 
     def _visits(self, queries: Points, rows: np.ndarray, own: np.ndarray) -> tuple[Groups, np.ndarray]:
@@ -90,19 +98,63 @@ class CellIndex(Index):
         return found
 
 
-def plan_cells(points: Points, rows: np.ndarray, sample: Sample, recall: float, rng: np.random.Generator) -> Index:
-    """The cheapest index that meets `recall`: an exact one if cells would save little."""
-    for cells, choices in _layouts(points, rows, rng):
-        ranked, ranks = _rank_cells(cells, choices, points, sample)
-        reach = ranked.shape[1]
-        if reach == len(choices.sizes) or sample.expected(ranks < reach).estimate >= 1 - (1 - recall) / 4:
-            break
+class CellPlanner:
+    """Works out the probes that a recall takes. A higher recall may move it on to cells that reach farther."""
 
-    counts = range(reach + 1)
-    n_probes = bisect_left(counts, True, lo=1, key=lambda count: sample.expected(ranks < count).lower_bound >= recall)
-    if n_probes > reach or cells.cells.sizes[ranked[:, :n_probes]].sum(axis=1).mean() > _WORTHWHILE_SHARE * len(rows):
-        return Index(points, cells.cells.members)
-    return CellIndex(points, cells.cells.members, cells, n_probes, choices)
+    def __init__(self, points: Points, rows: np.ndarray, sample: Sample, rng: np.random.Generator) -> None:
+        self._points, self._sample, self._layouts = points, sample, _layouts(points, rows, rng)
+        self._survey(*next(self._layouts))
+
+    def plan(self, recall: float) -> Plan:
+        """The cheapest index that meets `recall`: an exact one if cells would save little."""
+        while self._reach < len(self._choices.sizes) and self._expected(self._reach).estimate < 1 - (1 - recall) / 4:
+            self._survey(*next(self._layouts))
+        rows, n_probes = self._cells.cells.members, self._n_probes(recall)
+        exact = exact_plan(self._points, rows)
+        if n_probes > self._reach or self.cost(recall) > exact.cost:
+            return exact
+        return Plan(CellIndex(self._points, rows, self._cells, n_probes, self._choices), self.cost(recall))
+
+    def cost(self, recall: float) -> float:
+        """With the present cells. If they cannot meet `recall`, of probing all that are within reach."""
+        sizes = self._cells.cells.sizes[self._ranked[:, : self._n_probes(recall)]]
+        return float((sizes + _PROBE_PAIRS).sum(axis=1).mean()) * pair_cost(self._points)
+
+    def for_new_rows(self, recall: float) -> CellIndex:
+        """An index of the present cells, for rows that choose among them all."""
+        n_cells, sample = len(self._choices.sizes), self._sample
+        ranked = nearest(
+            self._points,
+            sample.rows,
+            self._cells.centers,
+            np.arange(n_cells, dtype=np.int32),
+            min(n_cells, _MOST_PROBES),
+        )
+        ranks = _ranks(ranked, self._home[sample.neighbor_rows], n_cells)
+        n_probes = min(_least_count(ranks, ranked.shape[1], sample, recall), ranked.shape[1])
+        return CellIndex(self._points, self._cells.cells.members, self._cells, n_probes)
+
+    def _survey(self, cells: Partition, choices: Groups) -> None:
+        """Rank the cells as each sampled row would probe them, and see where each true neighbor's cell comes."""
+        self._cells, self._choices, self._reach, sampled = cells, choices, int(choices.sizes[0]), self._sample.rows
+        self._home = np.empty(self._points.X.shape[0], np.int32)
+        self._home[cells.cells.members] = cells.homes()
+        places = nearest_in_group(self._points, sampled, cells.centers, choices, self._home[sampled], self._reach)
+        self._ranked = choices.members[places]
+        self._ranks = _ranks(self._ranked, self._home[self._sample.neighbor_rows], len(choices.sizes))
+
+    def _expected(self, n_probes: int) -> Recall:
+        return self._sample.expected(self._ranks < n_probes)
+
+    def _n_probes(self, recall: float) -> int:
+        return _least_count(self._ranks, self._reach, self._sample, recall)
+
+
+def _least_count(ranks: np.ndarray, most: int, sample: Sample, recall: float) -> int:
+    """The fewest probes that meet `recall`, or more than `most`."""
+    return bisect_left(
+        range(most + 1), True, lo=1, key=lambda count: sample.expected(ranks < count).lower_bound >= recall
+    )
 
 
 def _layouts(points: Points, rows: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[Partition, Groups]]:
@@ -119,14 +171,11 @@ def _layouts(points: Points, rows: np.ndarray, rng: np.random.Generator) -> Iter
         cell_rows *= 4
 
 
-def _rank_cells(cells: Partition, choices: Groups, points: Points, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
-    """The cells in the order that each sampled row would probe them, and where each true neighbor's cell comes."""
-    home, reach = np.empty(points.X.shape[0], np.int32), int(choices.sizes[0])
-    home[cells.cells.members] = cells.homes()
-    ranked = choices.members[nearest_in_group(points, sample.rows, cells.centers, choices, home[sample.rows], reach)]
-    ranks, rank_of_cell = np.empty_like(sample.neighbor_rows), np.empty(len(choices.sizes), np.int32)
+def _ranks(ranked: np.ndarray, wanted: np.ndarray, n_cells: int) -> np.ndarray:
+    """Where each of the cells `wanted[i]` comes in `ranked[i]`, or `n_cells` if it is not there."""
+    ranks, rank_of_cell = np.empty_like(wanted), np.empty(n_cells, np.int32)
     for sampled, order in enumerate(ranked):
-        rank_of_cell[:] = reach
-        rank_of_cell[order] = np.arange(reach)
-        ranks[sampled] = rank_of_cell[home[sample.neighbor_rows[sampled]]]
-    return ranked, ranks
+        rank_of_cell[:] = n_cells
+        rank_of_cell[order] = np.arange(len(order))
+        ranks[sampled] = rank_of_cell[wanted[sampled]]
+    return ranks

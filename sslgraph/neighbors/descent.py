@@ -5,7 +5,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Self
 
@@ -18,7 +18,7 @@ from sslgraph.core.state import State
 from sslgraph.neighbors.index import Index
 from sslgraph.neighbors.points import NATIVE_METRICS, Points
 
-MAX_WIDTH = 2048
+_MAX_WIDTH = 2048
 _QUERY_SLACK = 0.2
 
 
@@ -59,8 +59,12 @@ class DescentIndex(Index):
 
     @classmethod
     def restore(cls, points: Points, rows: np.ndarray, state: State) -> Self:
-        width = state.value("width", Annotated[int, Field(ge=2, le=min(len(rows), MAX_WIDTH))])
+        width = state.value("width", Annotated[int, Field(ge=2, le=min(len(rows), _MAX_WIDTH))])
         return cls(points, rows, width, state.value("seed", Annotated[int, Field(ge=0, lt=2**32)]))
+
+    def harder(self) -> Index:
+        has_room = 2 * self.width <= min(len(self.rows) ** 0.5, _MAX_WIDTH)
+        return replace(self, width=2 * self.width) if has_room else super().harder()
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_descent"}
@@ -91,9 +95,9 @@ class DescentIndex(Index):
         with _numba_threads.claimed():
             return drop_repeats(descent.query(self._as_input(queries, rows), k=k, epsilon=_QUERY_SLACK)[0])
 
-    def _own_candidates(self, nodes: np.ndarray, k: int) -> np.ndarray:
+    def own_candidates(self, nodes: np.ndarray, k: int) -> np.ndarray:
         if not _numba_threads.usable:
-            return super()._own_candidates(nodes, k)
+            return super().own_candidates(nodes, k)
         return drop_repeats(self._descent.neighbor_graph[0][nodes, :k])
 
 

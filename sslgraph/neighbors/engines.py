@@ -9,10 +9,12 @@ from pydantic import Field
 from sslgraph.core.errors import InputError
 from sslgraph.core.mapped import spool
 from sslgraph.core.state import State, export_matrix
-from sslgraph.neighbors.cells import CellIndex, plan_cells
+from sslgraph.neighbors.cells import CellIndex, CellPlanner
 from sslgraph.neighbors.copies import first_copies
-from sslgraph.neighbors.descent import MAX_WIDTH, DescentIndex
-from sslgraph.neighbors.index import Index
+from sslgraph.neighbors.descent import DescentIndex
+from sslgraph.neighbors.index import Index, exact_plan
+from sslgraph.neighbors.inverted import MAX_COLUMNS, InvertedIndex, plan_inverted
+from sslgraph.neighbors.linked import plan_links
 from sslgraph.neighbors.metrics import MetricName
 from sslgraph.neighbors.points import NATIVE_METRICS, Points
 from sslgraph.neighbors.recall import Recall, Sample
@@ -22,17 +24,18 @@ MAX_NEIGHBORS = 1024
 Neighbors = Annotated[int, Field(ge=1, description=f"Neighbors of each row, {MAX_NEIGHBORS:,} at most.")]
 Metric = Annotated[MetricName, Field(description="The distance between rows.")]
 Engine = Annotated[
-    Literal["auto", "exact", "tree", "cells", "pynndescent"],
+    Literal["auto", "exact", "tree", "cells", "inverted", "pynndescent"],
     Field(description="How neighbors are found. `auto` takes the fastest engine for the data."),
 ]
 RecallTarget = Annotated[
     float, Field(gt=0, le=1, description="The least share of true neighbors that an approximate search must find.")
 ]
 
-_INDEXES = {kind.name: kind for kind in (Index, TreeIndex, CellIndex, DescentIndex)}
+_INDEXES = {kind.name: kind for kind in (Index, TreeIndex, CellIndex, InvertedIndex, DescentIndex)}
 _TREE_COLUMNS = 3
-_EXACT_DENSE_ROWS = 12_000
-_EXACT_SPARSE_ROWS = 30_000
+_EXACT_ROWS = 12_000
+_WIDE_COLUMNS = 1000
+_CHEAP_SHARE = 0.4  # of the time of an exact search; below it, planning cells too would not pay
 
 
 @dataclass(frozen=True)
@@ -59,50 +62,47 @@ def search(points: Points, k: int, engine: str, recall: float, rng: np.random.Ge
         raise InputError(f"n_neighbors={k:,} is past the limit of {MAX_NEIGHBORS:,}.")
     k = min(k, len(rows) - 1)
     index, sample = _first_index(points, rows, k, _choose(engine, points, len(rows), recall), recall, rng)
-    node_of_row = np.full(len(first), -1, np.int32)
-    node_of_row[index.rows] = np.arange(len(rows))
     while True:
-        ids, distances = index.neighbors(k)
-        reached = (
-            Recall()
-            if sample is None or index.name == "exact"
-            else sample.measured(distances[node_of_row[sample.rows]])
-        )
+        (ids, distances), reached = index.neighbors(k), Recall()
+        if sample is not None and index.name != "exact":
+            reached = sample.measured(distances[index.nodes_of(sample.rows)])
         if reached.lower_bound >= recall:
             break
-        index = _harder(index)
-    if isinstance(index, CellIndex):
-        index = replace(index, choices=None)  # only the search above needed them
-    return Search(index, node_of_row[first], ids, distances, reached)
+        index = index.harder()
+    return Search(index.for_new_rows(), index.nodes_of(first), ids, distances, reached)
 
 
 def nearest_nodes(index: Index, queries: np.ndarray, targets: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """For each of the nodes `queries`, the nearest of the sorted nodes `targets`, or very nearly."""
-    if isinstance(index, CellIndex) and len(queries) * len(targets) > _EXACT_DENSE_ROWS**2:
+    if isinstance(index, CellIndex) and len(queries) * len(targets) > _EXACT_ROWS**2:
         return targets[index.among(targets).query(index.points, index.rows[queries], 1)[0][:, 0]]
     points, rows = index.points, index.rows[targets]
-    engine = "exact" if len(queries) <= _EXACT_DENSE_ROWS else _choose("auto", points, len(rows), 0.9)
-    among_targets = _first_index(points, rows, 1, engine, 0.9, rng)[0]
-    node_of_row = np.empty(points.X.shape[0], np.int32)
-    node_of_row[rows] = targets
-    return node_of_row[among_targets.rows[among_targets.query(points, index.rows[queries], 1)[0][:, 0]]]
+    engine = "exact" if len(queries) <= _EXACT_ROWS else _choose("auto", points, len(rows), 0.9)
+    among_targets = _first_index(points, rows, 1, engine, 0.9, rng)[0].for_new_rows()
+    return index.nodes_of(among_targets.rows[among_targets.query(points, index.rows[queries], 1)[0][:, 0]])
 
 
 def _choose(engine: str, points: Points, n_nodes: int, recall: float) -> str:
+    """The engine, or `auto` where only a trial can tell cells from an inverted index."""
     native = points.metric in NATIVE_METRICS
+    is_invertible = points.is_sparse and points.X.shape[1] <= MAX_COLUMNS
     if points.is_partitioned and (not native or engine in ("tree", "pynndescent")):
         raise InputError("On Dask, the metric must be euclidean or cosine, and the engine auto, cells or exact.")
-    if engine in ("tree", "cells") and not native:
+    if engine in ("tree", "cells", "inverted") and not native:
         raise InputError(f"engine={engine!r} knows only euclidean and cosine distance. Use engine='auto'.")
     if engine == "tree" and points.is_sparse:
         raise InputError("engine='tree' needs dense features. Use engine='auto'.")
+    if engine == "inverted" and not is_invertible:
+        raise InputError(f"engine='inverted' needs sparse features, of {MAX_COLUMNS:,} columns at most.")
     if engine != "auto":
         return engine
     if native and not points.is_sparse and points.X.shape[1] <= _TREE_COLUMNS:
         return "tree"
-    if recall == 1 or n_nodes <= (_EXACT_SPARSE_ROWS if points.is_sparse else _EXACT_DENSE_ROWS):
+    if recall == 1 or n_nodes <= _EXACT_ROWS:
         return "exact"
-    return "cells" if native else "pynndescent"
+    if not native:
+        return "pynndescent"
+    return "auto" if is_invertible and points.X.shape[1] >= _WIDE_COLUMNS else "cells"
 
 
 def _first_index(
@@ -113,18 +113,13 @@ def _first_index(
     if engine == "exact" or 4 * (k + 1) > len(rows):
         return Index(points, rows), None
     sample = Sample(points, rows, k, rng)
-    if engine == "cells":
-        return plan_cells(points, rows, sample, recall, rng), sample
-    return DescentIndex(points, rows, k + 1 + k // 2, int(rng.integers(2**31))), sample
-
-
-def _harder(index: Index) -> Index:
-    """The next thing to try after a search that missed its recall. Exact search ends every such series."""
-    if isinstance(index, CellIndex) and index.choices is not None and 2 * index.n_probes <= index.choices.sizes[0]:
-        return replace(index, n_probes=2 * index.n_probes)
-    if isinstance(index, DescentIndex) and (2 * index.width) ** 2 <= min(len(index.rows), MAX_WIDTH**2):
-        return replace(index, width=2 * index.width)
-    return Index(index.points, index.rows)
+    if engine == "pynndescent":
+        return DescentIndex(points, rows, k + 1 + k // 2, int(rng.integers(2**31))), sample
+    plans = [] if engine == "cells" else [plan_inverted(points, rows, sample, recall)]
+    if engine == "cells" or (engine == "auto" and plans[0].cost > _CHEAP_SHARE * exact_plan(points, rows).cost):
+        planner = CellPlanner(points, rows, sample, rng)
+        plans.append(plan_links(planner, points, sample, recall) or planner.plan(recall))
+    return min(plans, key=lambda plan: plan.cost).index, sample
 
 
 def export_index(index: Index, with_features: bool) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """What every engine offers, and the exact engine that the others fall back on."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -41,7 +41,25 @@ class Index:
         nodes = np.arange(len(self.rows), dtype=np.int32) if nodes is None else nodes
         if self.points.is_partitioned:
             return self._search_shards(self.points, self.rows[nodes], k, nodes)
-        return self._rank(self.points, self.rows[nodes], self._own_candidates(nodes, k + 1), k, nodes)
+        return self._rank(self.points, self.rows[nodes], self.own_candidates(nodes, k + 1), k, nodes)
+
+    def own_candidates(self, nodes: np.ndarray, k: int) -> np.ndarray:
+        """As `_candidates`, for queries that are nodes. A node may list itself."""
+        return self._candidates(self.points, self.rows[nodes], k)
+
+    def nodes_of(self, rows: np.ndarray) -> np.ndarray:
+        """The node that each of these rows is, or -1."""
+        nodes = np.full(self.points.X.shape[0], -1, np.int32)
+        nodes[self.rows] = np.arange(len(self.rows))
+        return nodes[rows]
+
+    def harder(self) -> "Index":
+        """The next thing to try after a search that missed its recall. Exact search ends every such series."""
+        return Index(self.points, self.rows)
+
+    def for_new_rows(self) -> "Index":
+        """What is worth keeping once the nodes have their own neighbors."""
+        return self
 
     def export(self) -> dict[str, Any]:
         """What `restore` needs besides the points and the rows."""
@@ -62,9 +80,6 @@ class Index:
 
         return np.concatenate(map_blocks(search, len(rows), max(1, BLOCK_PAIRS // len(self.rows))))
 
-    def _own_candidates(self, nodes: np.ndarray, k: int) -> np.ndarray:
-        return self._candidates(self.points, self.rows[nodes], k)
-
     def _rank(self, queries: Points, rows: np.ndarray, candidates: np.ndarray, k: int, own: np.ndarray) -> Lists:
         short = np.unique(np.flatnonzero(candidates < 0) // candidates.shape[1])
         if len(short):
@@ -81,3 +96,17 @@ class Index:
             visits = visit_all(self.points, self.rows, len(short))
             ids[short], distances[short] = search_shards(queries, rows[short], self.points, *visits, own[short], k)
         return ids, distances
+
+
+class Plan(NamedTuple):
+    index: Index
+    cost: float
+    """Rough nanoseconds for one query on one core. Only the ratios between plans matter."""
+
+
+def exact_plan(points: Points, rows: np.ndarray) -> Plan:
+    return Plan(Index(points, rows), len(rows) * pair_cost(points))
+
+
+def pair_cost(points: Points) -> float:
+    return 0.1 + points.X.size / points.X.shape[0] * (0.03 if points.is_sparse else 0.009)

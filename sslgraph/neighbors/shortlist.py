@@ -43,15 +43,32 @@ def new_shortlists(n_queries: int, k: int) -> Shortlists:
 
 
 @inline
+def clamped(value: Any) -> Any:
+    return np.float32(min(max(value, -LARGEST), LARGEST))
+
+
+@inline
+def entry_of(distance: float, target: int) -> Any:
+    bits = np.uint64(np.float32(distance).view(np.uint32)) << np.uint64(32) | np.uint64(np.uint32(target))
+    return np.uint64(bits).view(np.float64)
+
+
+@inline
+def parts_of(entry: float) -> Any:
+    """The distance and the target."""
+    bits = np.float64(entry).view(np.uint64)
+    return np.uint32(bits >> np.uint64(32)).view(np.float32), np.uint32(bits)
+
+
+@inline
 def bound(lists: Shortlists, query: int) -> Any:
     """The squared distance that a target has to beat."""
-    return np.uint32(np.float64(lists.entries[query, lists.k - 1]).view(np.uint64) >> np.uint64(32)).view(np.float32)
+    return parts_of(lists.entries[query, lists.k - 1])[0]
 
 
 @inline
 def offer(lists: Shortlists, query: int, distance: float, target: int) -> None:
-    bits = np.uint64(np.float32(distance).view(np.uint32)) << np.uint64(32) | np.uint64(target)
-    entry, before = np.uint64(bits).view(np.float64), zeros(lists.entries, _STEP_WIDTH)
+    entry, before = entry_of(distance, target), zeros(lists.entries, _STEP_WIDTH)
     for place in range(0, lists.k, _STEP):
         here = load(lists.entries, (query, place), _STEP_WIDTH)
         store(lists.entries, (query, place), least(here, greatest(shifted(before, here), entry)))

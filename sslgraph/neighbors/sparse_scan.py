@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sslgraph.core.jit import inline, kernel
+from sslgraph.core.jit import kernel
 from sslgraph.core.lanes import below, load, lowest_bit, prefetch, store, zeros
 from sslgraph.linalg.adjacency import fetch_edges
 from sslgraph.linalg.blocks import aligned_zeros
 from sslgraph.neighbors.points import Points, scale_of, sparse_distance
-from sslgraph.neighbors.shortlist import CANCELLED, KEPT, LARGEST, ROUNDING, Shortlists, bound, offer
+from sslgraph.neighbors.shortlist import CANCELLED, KEPT, ROUNDING, Shortlists, bound, clamped, offer
 
 _STRIP = 64
 _STRIP_WIDTH = (0,) * _STRIP
@@ -33,20 +33,11 @@ def scratch_for(targets: Points) -> _Scratch:
     return _Scratch(np.zeros(n_columns, np.int32), *map(aligned_zeros, [(n_lines, _STRIP), (_STRIP,), (_STRIP,)]))
 
 
-@inline
-def _clamped(value: Any) -> Any:
-    return np.float32(min(max(value, -LARGEST), LARGEST))
-
-
 def gather(queries: Points, rows: np.ndarray) -> tuple[np.ndarray, ...]:
     """The queries side by side, scaled and with their norms, since each is read again for every strip."""
     indptr = np.append(0, np.cumsum(queries.arrays[0][rows + 1] - queries.arrays[0][rows]))
-    gathered = (
-        indptr,
-        np.empty(indptr[-1], np.uint32),
-        np.empty(indptr[-1], np.float32),
-        np.empty(len(rows), np.float32),
-    )
+    columns, values = np.empty(indptr[-1], np.uint32), np.empty(indptr[-1], np.float32)
+    gathered = indptr, columns, values, np.empty(len(rows), np.float32)
     _gather(queries.arrays, rows, gathered)
     return gathered
 
@@ -57,7 +48,7 @@ def _gather(queries: Any, rows: np.ndarray, gathered: Any) -> None:
     for query, row in enumerate(rows):
         norms[query] = 0
         for offset in range(indptr[row + 1] - indptr[row]):
-            value = _clamped(values[indptr[row] + offset] * scale_of(scales, row))
+            value = clamped(values[indptr[row] + offset] * scale_of(scales, row))
             new_columns[new_indptr[query] + offset] = columns[indptr[row] + offset]
             new_values[new_indptr[query] + offset] = value
             norms[query] += value * value
@@ -80,7 +71,7 @@ def _pack(targets: Any, strip: np.ndarray, scratch: _Scratch) -> None:
                 scratch.line_of_column[columns[entry]] = n_lines
                 store(scratch.panel, (n_lines, 0), zeros(scratch.panel, _STRIP_WIDTH))
                 n_lines += 1
-            value = _clamped(values[entry] * scale_of(scales, row))
+            value = clamped(values[entry] * scale_of(scales, row))
             scratch.panel[scratch.line_of_column[columns[entry]], lane] = np.float32(-2) * value
             norm += value * value
         scratch.panel_norms[lane] = KEPT * norm

@@ -25,12 +25,12 @@ from sslgraph.learning.folds import hide, usual_folds
 from sslgraph.learning.logits import keeps_few, new_logits
 from sslgraph.learning.loop import SemiSupervisedClassifier
 from sslgraph.learning.prior import ClassPrior, check_prior
-from sslgraph.linalg.refinement import MaxIterations, Solver, Tolerance
+from sslgraph.linalg.refinement import MaxIterations, Tolerance
 from sslgraph.neighbors.engines import Engine, Neighbors, RecallTarget
 from sslgraph.neighbors.metrics import MetricName
 from sslgraph.propagation.balance import LEAST_SHARE, Balance
 from sslgraph.propagation.seeds import conflicts
-from sslgraph.propagation.transduce import Alpha, MboRounds, Reweight, Settings, transduce, warn_of_unreached
+from sslgraph.propagation.transduce import Alpha, MboRounds, Reweight, Settings, Transducer, warn_of_unreached
 
 Affinity = Annotated[
     Literal["knn", "precomputed"],
@@ -104,8 +104,8 @@ class GraphClassifier(SemiSupervisedClassifier):
         self._scores = None if keeps_few(*shape) else np.zeros(shape, np.float32)
         if old is not None and self._scores is not None:
             self._scores[:, old_classes] = old
-        rng = random_generator(self.random_state)
-        outcome = transduce(self._graph, codes, shape[1], settings, rng, self._scores, warm=old is not None)
+        transduce = Transducer(self._graph, len(self.classes_), settings, random_generator(self.random_state))
+        outcome = transduce(codes, self._scores, warm=old is not None)
         self._prior, self.n_iter_, self.residual_ = outcome.prior, max(outcome.n_iter, 1), outcome.residual
         self.converged_ = self.residual_ <= self.tol
         warn_of_unreached(outcome.reached)
@@ -117,11 +117,9 @@ class GraphClassifier(SemiSupervisedClassifier):
 
     def _cross_validate(self, folds: list[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
         settings, logits = replace(self._settings(), tol=min(_LOOSER_IN_FOLDS * self.tol, 0.5)), []
-        shared: list[Solver] = []
+        transduce = Transducer(self._graph, len(self.classes_), settings, rng)
         for fold in folds:
-            outcome = transduce(self._graph, hide(self._given, fold), len(self.classes_), settings, rng, shared=shared)
-            logits.append(outcome.logits[fold])
-            del outcome  # before the next solve's peak
+            logits.append(transduce(hide(self._given, fold)).logits[fold])
             advance(len(logits) / len(folds))
         return logits
 
@@ -159,20 +157,18 @@ class GraphClassifier(SemiSupervisedClassifier):
         step = max(1, _PREDICT_VALUES // max(len(self.classes_) * self.n_neighbors, X.size // X.shape[0] // 2))
         for start in range(0, len(logits), step):
             rows = slice(start, start + step)
-            links = self._graph.link(X[rows])
-            nodes, columns = np.unique(links.indices, return_inverse=True)
-            links, near = (
-                sp.csr_array((links.data, columns, links.indptr), (links.shape[0], len(nodes))),
-                self._graph.first_rows[nodes],
-            )
-            votes = links @ softmax(self._logits[near].astype(np.float64), axis=1)
-            totals = votes.sum(axis=1, keepdims=True)
-            shares = np.divide(votes, totals, out=np.tile(self._prior, (len(votes), 1)), where=totals > 0)
-            logits[rows], reached[rows] = (
-                np.log(np.maximum(shares, LEAST_SHARE)),
-                links @ self.reached_[near] > totals[:, 0] / 2,
-            )
+            logits[rows], reached[rows] = self._vote(self._graph.link(X[rows]))
         return Transduction(logits, reached)
+
+    def _vote(self, links: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
+        """The logits of rows that have these weights to the nodes, and whether most of that weight is reached."""
+        nodes, columns = np.unique(links.indices, return_inverse=True)
+        links = sp.csr_array((links.data, columns, links.indptr), (links.shape[0], len(nodes)))
+        near = self._graph.first_rows[nodes]
+        votes = links @ softmax(self._logits[near].astype(np.float64), axis=1)
+        totals = votes.sum(axis=1, keepdims=True)
+        shares = np.divide(votes, totals, out=np.tile(self._prior, (len(votes), 1)), where=totals > 0)
+        return np.log(np.maximum(shares, LEAST_SHARE)), links @ self.reached_[near] > totals[:, 0] / 2
 
     def _export(self) -> dict[str, Any]:
         solver = {"iterations": self.n_iter_, "residual": self.residual_, "converged": self.converged_}

@@ -14,7 +14,7 @@ from sslgraph.learning.logits import best_classes
 from sslgraph.learning.prior import ClassPrior, check_prior
 from sslgraph.linalg.refinement import MaxIterations, Tolerance
 from sslgraph.propagation.balance import Balance
-from sslgraph.propagation.transduce import Alpha, MboRounds, Reweight, Settings, transduce, warn_of_unreached
+from sslgraph.propagation.transduce import Alpha, MboRounds, Reweight, Settings, Transducer, warn_of_unreached
 
 
 @dataclass(frozen=True)
@@ -55,11 +55,10 @@ def propagate(
     with threads(n_jobs):
         graph = graph_of_weights(W)
         given = encode_labels(y, graph.adjacency.n_nodes, unlabeled)
-        settings = Settings(
-            method, balance, check_prior(class_prior, given.classes), tol, max_iter, mbo_rounds, alpha, reweight
-        )
+        prior = check_prior(class_prior, given.classes)
+        settings = Settings(method, balance, prior, tol, max_iter, mbo_rounds, alpha, reweight)
         scores = np.empty((graph.adjacency.n_nodes, len(given.classes)))
-        outcome = transduce(graph, given.codes, len(given.classes), settings, np.random.default_rng(0), scores)
+        outcome = Transducer(graph, len(given.classes), settings, np.random.default_rng(0))(given.codes, scores)
         labels, scores = given.classes[best_classes(outcome.logits)], scores.take(graph.node_of_row, axis=0)
     warn_of_unreached(outcome.reached)
     progress = outcome.n_iter, outcome.residual, outcome.residual <= tol

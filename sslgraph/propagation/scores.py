@@ -33,11 +33,8 @@ class BestScores:
     """Keeps the classes that lead under the correction so far, which later blocks change only a little."""
 
     def __init__(self, seeds: Seeds) -> None:
-        self._region, self._n_classes, shape = (
-            seeds.region,
-            seeds.present.shape[1],
-            (len(seeds.region) + 1, KEPT_CLASSES),
-        )
+        self._region, self._n_classes = seeds.region, seeds.present.shape[1]
+        shape = len(seeds.region) + 1, KEPT_CLASSES
         self._classes, self._scores = np.zeros(shape, np.int16), np.zeros(shape, np.float32)
 
     def add(self, scores: np.ndarray, classes: slice, so_far: Correction) -> None:

@@ -1,6 +1,6 @@
 """From a graph and labels to the logits of every row: solve, balance, and look after the rows that no label reaches."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
@@ -42,17 +42,24 @@ class Settings:
     alpha: float = 0.99
     reweight: bool = False
 
-    @property
-    def is_signed(self) -> bool:
-        """Whether scores are centered on zero, and not shares of one."""
-        return self.method == "poisson"
-
     def equation(self, graph: Graph, seeds: Seeds, like: Solver | None) -> Equation:
         if self.method == "harmonic":
-            return Harmonic(graph.adjacency, seeds, self.reweight)  # its matrix changes with the labels
+            return Harmonic(graph.adjacency, seeds, self.reweight)
         if self.method == "spreading":
             return Spreading(graph.adjacency, seeds, self.alpha, like)
         return Poisson(graph.adjacency, seeds, like)
+
+    def rule(self, keeps_few: bool) -> str:
+        """`balance`, once a known prior has had its say."""
+        rule, is_poisson = self.balance, self.method == "poisson"
+        if rule == "auto" and self.prior is not None:
+            rule = "mass" if keeps_few else "proportions"
+        if keeps_few and (rule == "proportions" or (is_poisson and rule == "mass")):
+            raise InputError(
+                "Balancing to proportions needs every row's score for every class, and there are too many to keep. "
+                "Use LabelPropagation with balance='mass'."
+            )
+        return rule
 
 
 @dataclass(frozen=True)
@@ -66,47 +73,65 @@ class Outcome:
     residual: float
 
 
-def transduce(
-    graph: Graph,
-    codes: np.ndarray,
-    n_classes: int,
-    settings: Settings,
-    rng: np.random.Generator,
-    scores: np.ndarray | None = None,
-    warm: bool = False,
-    shared: list[Solver] | None = None,
-) -> Outcome:
-    """`scores`, (nodes, C), receives the equation's own solution. If `warm`, it holds a first guess of that.
+class Transducer:
+    """Spreads one set of labels after another on a graph. It keeps its preconditioner if the matrix stays the same."""
 
-    Calls that pass the same `shared` list, empty at first, set up one preconditioner between them if they can.
-    """
-    labeled = codes != UNLABELED
-    label_shares = np.bincount(codes[labeled], minlength=n_classes) / labeled.sum()
-    prior = label_shares if settings.prior is None else settings.prior
-    few = keeps_few(graph.adjacency.n_nodes + 1, n_classes)
-    rule = _rule(settings, few)
-    with stage("solve"):
-        seeds = Seeds.of(graph, codes, n_classes)
-        equation = settings.equation(graph, seeds, shared[0] if shared else None)
-        if shared == [] and settings.method != "harmonic":
-            shared.append(equation.solver)
-        kept = BestScores(seeds) if few else AllScores(seeds)
-        logits, n_iter, residual = _solve(equation, seeds, settings, rule, prior, kept, scores, warm)
-        del equation, kept
-    with stage("labels"):
-        if settings.is_signed and rule == "mass":
+    def __init__(self, graph: Graph, n_classes: int, settings: Settings, rng: np.random.Generator) -> None:
+        self._graph, self._n_classes, self._settings, self._rng = graph, n_classes, settings, rng
+        self._keeps_few = keeps_few(graph.adjacency.n_nodes + 1, n_classes)
+        self._rule = settings.rule(self._keeps_few)
+        self._solver: Solver | None = None
+
+    def __call__(self, codes: np.ndarray, scores: np.ndarray | None = None, *, warm: bool = False) -> Outcome:
+        """`scores`, (nodes, C), receives the equation's own solution. If `warm`, it holds a first guess of that."""
+        graph, labeled, prior = self._graph, codes != UNLABELED, self._settings.prior
+        if prior is None:
+            prior = np.bincount(codes[labeled], minlength=self._n_classes) / labeled.sum()
+        with stage("solve"):
+            seeds = Seeds.of(graph, codes, self._n_classes)
+            logits, n_iter, residual = self._solve(seeds, prior, scores, warm)
+        with stage("labels"):
+            self._settle_nodes(logits, seeds, codes, prior)
+            logits = logits.take(graph.node_of_row, axis=0)
+            nodeless = np.flatnonzero(labeled & (graph.node_of_row < 0))
+            fill(logits, nodeless, lambda rows: _favoring(codes[rows], self._n_classes, -np.log(LEAST_SHARE)))
+        return Outcome(logits, np.append(seeds.reached, False)[graph.node_of_row] | labeled, prior, n_iter, residual)
+
+    def _solve(
+        self, seeds: Seeds, prior: np.ndarray, scores: np.ndarray | None, warm: bool
+    ) -> tuple[Logits, int, float]:
+        """The nodes' balanced logits, a block of classes at a time, with the worst block's iterations and residual."""
+        equation, limits = (
+            self._settings.equation(self._graph, seeds, self._solver),
+            (self._settings.tol, self._settings.max_iter),
+        )
+        if not isinstance(equation, Harmonic):  # whose matrix changes with the labels
+            self._solver = equation.solver
+        kept, n_iter, residual = BestScores(seeds) if self._keeps_few else AllScores(seeds), 0, 0.0
+        for classes in column_groups(self._n_classes):
+            part = equation.solve(classes, *limits, scores[:, classes] if warm and scores is not None else None)
+            n_iter, residual = max(n_iter, part.n_iter), max(residual, part.residual)
+            if scores is not None:
+                scores[:, classes] = part.solution
+            comparable = equation.comparable(part.solution, *limits)
+            equation.levels.observe(comparable, classes)
+            correction = equation.levels.correction(self._rule, prior)
+            kept.add(comparable, classes, correction)
+            del part, comparable  # before the next block's peak
+            advance(classes.stop / self._n_classes)
+        return kept.logits(correction, equation.levels.row_total), n_iter, residual
+
+    def _settle_nodes(self, logits: Logits, seeds: Seeds, codes: np.ndarray, prior: np.ndarray) -> None:
+        """Hold classes to their sizes if asked, restore the given labels, and guess the nodes that none reaches."""
+        if self._settings.method == "poisson" and self._rule == "mass":
             logits[:-1] = _by_mass(seeds, softmax(logits[:-1], axis=1), prior)
-        if rule == "proportions":
+        if self._rule == "proportions":
             given = logits[seeds.nodes]
-            logits[:-1] = fit_proportions(graph, seeds, codes, logits[:-1], prior, settings.mbo_rounds)
+            logits[:-1] = fit_proportions(self._graph, seeds, codes, logits[:-1], prior, self._settings.mbo_rounds)
             logits[seeds.nodes] = given
-        if settings.method != "spreading":
+        if self._settings.method != "spreading":
             fill(logits, seeds.nodes, lambda nodes: np.log(np.maximum(seeds.votes_at(nodes), LEAST_SHARE)))
-        _guess_unreached(graph, seeds, prior, rng, logits)
-        logits = logits.take(graph.node_of_row, axis=0)
-        nodeless = np.flatnonzero(labeled & (graph.node_of_row < 0))
-        fill(logits, nodeless, lambda rows: _favoring(codes[rows], n_classes, -np.log(LEAST_SHARE)))
-    return Outcome(logits, np.append(seeds.reached, False)[graph.node_of_row] | labeled, prior, n_iter, residual)
+        _guess_unreached(self._graph, seeds, prior, self._rng, logits)
 
 
 def warn_of_unreached(reached: np.ndarray) -> None:
@@ -117,50 +142,10 @@ def warn_of_unreached(reached: np.ndarray) -> None:
         )
 
 
-def _solve(
-    equation: Equation,
-    seeds: Seeds,
-    settings: Settings,
-    rule: str,
-    prior: np.ndarray,
-    kept: AllScores | BestScores,
-    scores: np.ndarray | None,
-    warm: bool,
-) -> tuple[Logits, int, float]:
-    """The nodes' balanced logits, a block of classes at a time, with the worst block's iterations and residual."""
-    levels, n_iter, residual = None, 0, 0.0
-    for classes in column_groups(len(prior)):
-        guess = scores[:, classes] if warm and scores is not None else None
-        part = equation.solve(classes, settings.tol, settings.max_iter, guess)
-        n_iter, residual = max(n_iter, part.n_iter), max(residual, part.residual)
-        if scores is not None:
-            scores[:, classes] = part.solution
-        comparable = equation.comparable(part.solution, settings.tol, settings.max_iter)
-        levels = levels or Levels(seeds)  # after the first solve, whose peak memory it would add to
-        levels.observe(comparable, classes)
-        correction = levels.correction(rule, prior, signed=settings.is_signed)
-        kept.add(comparable, classes, correction)
-        del part, comparable
-        advance(classes.stop / len(prior))
-    return kept.logits(correction, total=0 if settings.is_signed else 1), n_iter, residual
-
-
-def _rule(settings: Settings, keeps_few: bool) -> str:
-    signed = settings.is_signed
-    if settings.balance == "auto" and settings.prior is not None:
-        return "mass" if keeps_few and not signed else _rule(replace(settings, balance="proportions"), keeps_few)
-    if keeps_few and (settings.balance == "proportions" or (signed and settings.balance == "mass")):
-        raise InputError(
-            "Balancing to proportions needs every row's score for every class, and there are too many to keep. "
-            "Use LabelPropagation with balance='mass'."
-        )
-    return settings.balance
-
-
 def _by_mass(seeds: Seeds, shares: np.ndarray, prior: np.ndarray) -> np.ndarray:
     levels = Levels(seeds)
     levels.observe(shares, slice(None))
-    correction = levels.correction("mass", prior, signed=False)
+    correction = levels.correction("mass", prior)
     return correction.apply(shares, correction.shifts[seeds.region])
 
 
@@ -170,18 +155,17 @@ def _guess_unreached(graph: Graph, seeds: Seeds, prior: np.ndarray, rng: np.rand
     The last row of `logits` stands for the rows that have no node.
     """
     unreached = np.flatnonzero(~seeds.reached)
-    nearest = (
-        graph.nearest(unreached, np.flatnonzero(seeds.reached), rng) if 0 < len(unreached) < len(seeds.region) else None
-    )
     fill(logits, np.append(unreached, -1), lambda nodes: np.tile(np.log(prior), (len(nodes), 1)))
-    if nearest is not None:
+    if not 0 < len(unreached) < len(seeds.region):
+        return
+    if (nearest := graph.nearest(unreached, np.flatnonzero(seeds.reached), rng)) is None:
+        return
 
-        def guess(nodes: np.ndarray) -> np.ndarray:
-            return _favoring(
-                logits[nearest[np.searchsorted(unreached, nodes)]].argmax(axis=1), len(prior), _GUESS_MARGIN
-            )
+    def guess(nodes: np.ndarray) -> np.ndarray:
+        codes = logits[nearest[np.searchsorted(unreached, nodes)]].argmax(axis=1)
+        return _favoring(codes, len(prior), _GUESS_MARGIN)
 
-        fill(logits, unreached, guess)
+    fill(logits, unreached, guess)
 
 
 def _favoring(codes: np.ndarray, n_classes: int, margin: float) -> np.ndarray:

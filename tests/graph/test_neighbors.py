@@ -3,12 +3,16 @@ import pytest
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs
+from sklearn.metrics import pairwise_distances
 
 import sslgraph
+from sslgraph.neighbors.cells import CellPlanner
 from sslgraph.neighbors.descent import drop_repeats
 from sslgraph.neighbors.engines import search
 from sslgraph.neighbors.index import Index
+from sslgraph.neighbors.linked import plan_links
 from sslgraph.neighbors.points import Points
+from sslgraph.neighbors.recall import Sample
 
 
 def dense(X):
@@ -89,6 +93,60 @@ def test_reported_recall_is_the_real_one_and_threads_change_nothing():
     np.testing.assert_array_equal(one, two)
 
 
+def texts(n=14_000):
+    """Rows of about eight words, which the five rows of a thread mostly share. Half the columns are negative."""
+    rng = np.random.default_rng(0)
+    words = np.repeat(rng.integers(4000, size=(n // 5, 12)), 5, axis=0)
+    values = rng.random(words.shape) * (rng.random(words.shape) < 0.7) * (words % 2 * 2 - 1)
+    values[:, 0] = 1
+    X = sp.csr_array((values.ravel(), words.ravel(), np.arange(0, words.size + 1, 12)), (n, 4000))
+    X.sum_duplicates()
+    return X
+
+
+def sparse_recall(X, queries, distances, metric, skipped=0):
+    truth = np.sort(pairwise_distances(queries, X, metric=metric), axis=1)[:, skipped : skipped + distances.shape[1]]
+    assert (distances >= truth - 1e-6).all()
+    return np.mean(distances <= truth[:, -1:] + 1e-6)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_wide_sparse_rows_get_an_inverted_index(metric, tmp_path):
+    X = texts()
+    model = sslgraph.LabelPropagation(metric=metric).fit(X, np.where(np.arange(14_000) % 10, -1, np.arange(14_000) % 3))
+    assert model.summary()["graph"]["engine"] == "inverted"
+    (indices, distances), new = sslgraph.knn(X, metric=metric, n_jobs=1), X[:200] + 0.5 * X[200:400]
+    assert sparse_recall(X, X[::50], distances[::50], metric, skipped=1) >= 0.95
+    np.testing.assert_array_equal(indices, sslgraph.knn(X, metric=metric, n_jobs=2)[0])
+    index = model._graph.index
+    assert sparse_recall(X, new, index.query(index.points.like(new), np.arange(200, dtype="i4"), 10)[1], metric) > 0.9
+    sslgraph.save(model.set_params(calibrate=False), tmp_path / "model.sslg")
+    np.testing.assert_array_equal(sslgraph.load(tmp_path / "model.sslg").predict_proba(new), model.predict_proba(new))
+
+
+def test_an_inverted_index_copes_with_empty_lonely_and_huge_rows():
+    odd = sp.csr_array(([1.0, 1e30, 1e-30], ([1, 2, 3], [4000, 7, 9])), (4, 4001))
+    X = sp.vstack([odd, sp.hstack([texts(), sp.csr_array((14_000, 1))])], format="csr")
+    found = search(Points.of(X, "euclidean"), 10, "inverted", 0.95, np.random.default_rng(0))
+    assert found.index.name == "inverted"
+    rows = np.r_[0, 1, 3:200]
+    assert sparse_recall(X, X[rows], found.distances[found.node_of_row[rows]], "euclidean", skipped=1) >= 0.95
+    assert (np.diff(np.sort(found.ids), axis=1) > 0).all()
+
+
+@pytest.mark.parametrize("spoil", [lambda X: X, lambda X: np.vstack([1e25 * X[:1], 1e3 + X[1:]])], ids=["plain", "far"])
+def test_links_mend_a_rough_search(spoil):
+    rng = np.random.default_rng(0)
+    X = spoil(rng.normal(size=(16_000, 16)) @ rng.normal(size=(16, 500))).astype(np.float32)
+    points, rows = Points.of(X, "euclidean"), np.arange(len(X), dtype=np.int32)
+    sample = Sample(points, rows, 10, rng)
+    index = plan_links(CellPlanner(points, rows, sample, rng), points, sample, 0.95).index
+    assert check_lists(X[index.rows], *index.neighbors(10), rows=slice(None, None, 80), rtol=1e-5) >= 0.95
+    new = (X[1:101] + X[101:201]) / 2
+    distances = index.for_new_rows().query(points.like(new), rows[:100], 10)[1]
+    assert np.mean(distances <= np.sort(cdist(new, X), axis=1)[:, [9]] * (1 + 1e-5)) >= 0.85
+
+
 def test_new_rows_are_found_in_cells():
     X, queries = np.split(hard_sets()["no structure"].astype(np.float32), [5500])
     index = search(Points.of(X, "euclidean"), 10, "cells", 0.9, np.random.default_rng(0)).index
@@ -108,8 +166,8 @@ def test_under_cosine_a_row_of_zeros_is_nobodys_neighbor(layout):
 
 def test_missing_and_repeated_candidates_are_refilled():
     class Faulty(Index):
-        def _own_candidates(self, nodes, k):
-            candidates = super()._own_candidates(nodes, k)
+        def own_candidates(self, nodes, k):
+            candidates = super().own_candidates(nodes, k)
             candidates[::3, 2], candidates[1::3, 2] = -1, candidates[1::3, 3]
             return drop_repeats(candidates)
 
@@ -124,6 +182,7 @@ def test_missing_and_repeated_candidates_are_refilled():
         ({"n_neighbors": 1025}, "limit of 1,024"),
         ({"metric": "euclid"}, "metric='euclid'.*'euclidean'"),
         ({"metric": "manhattan", "engine": "cells"}, "only euclidean and cosine"),
+        ({"engine": "inverted"}, "needs sparse features"),
         ({"recall": 1.5}, "recall=1.5"),
     ],
 )

@@ -223,3 +223,10 @@ def test_folds_that_share_a_preconditioner_match_fits_of_their_own(estimator):
     for rows, logits in list(zip(np.split(held_out.rows, 5), np.split(held_out.logits, 5), strict=True))[-2:]:
         hidden = np.where(np.isin(np.arange(len(y)), rows), -1, y)
         np.testing.assert_allclose(logits, estimator(tol=1e-9).fit(X, hidden)._logits[rows], rtol=0.01, atol=1e-4)
+
+
+@each_estimator
+def test_even_labels_do_not_even_out_classes_that_touch(estimator):
+    X, truth = make_blobs([3800, 200], centers=[[0, 0], [5, 0]], shuffle=False, random_state=0)
+    y = np.where(np.isin(np.arange(4000), np.r_[:8, 3800:3808]), truth, -1)
+    assert np.mean(estimator().fit_predict(X, y) == truth) > 0.96
