@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from sklearn import datasets
-from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
 from sklearn.preprocessing import normalize
 
 from bench import public
 from bench.fashion import fashion_images, warped_fashion
+from bench.glosses import embed, glosses
 
 CACHE = Path(__file__).parent / "cache"
 BOOK = ("g241c", "g241d", "digit1", "usps", "coil", "bci", "text")
@@ -24,11 +25,17 @@ def _unit_vectors() -> tuple[np.ndarray, np.ndarray]:
     return normalize(X, copy=False), truth
 
 
+def _embeddings() -> tuple[np.ndarray, np.ndarray]:
+    texts, truth = glosses()
+    return embed(texts[:200_000]), truth[:200_000]
+
+
 _GENERATED: dict[str, Callable[[], tuple[np.ndarray, np.ndarray]]] = {
     "fashion1m": lambda: warped_fashion(1_000_000),
     "fashion10m": lambda: warped_fashion(10_000_000),
     "moons1m": lambda: datasets.make_moons(1_000_000, noise=0.12, random_state=0),
     "unit384": _unit_vectors,
+    "minilm": _embeddings,
 }
 
 
@@ -40,6 +47,9 @@ def load(name: str) -> tuple[Any, np.ndarray]:
     if name == "fashion":
         images, truth = fashion_images()
         return images.astype(np.float32) / 255, truth
+    if name == "glosses":
+        texts, truth = glosses()
+        return TfidfVectorizer(sublinear_tf=True, dtype=np.float32).fit_transform(texts), truth
     arrays = stored_arrays(name)
     truth = arrays["y"].astype(np.int64)
     if "edges" in arrays:  # a citation graph, whose adjacency matrix stands in for features

@@ -48,6 +48,7 @@ def test_every_container_gives_the_same_labels(model, tmp_path):
     assert np.mean(expected == truth) > 0.97
     np.save(tmp_path / "X.npy", X)
     forms = [sp.coo_array(X), sp.csc_matrix(X), unsorted_int64(X), X.astype(np.float16), X.astype(np.uint8)]
+    forms += [X.view(np.matrix), np.ma.masked_less(X, 0)]
     forms += [np.asfortranarray(X), np.load(tmp_path / "X.npy", mmap_mode="r"), pd.DataFrame(X), pl.DataFrame(X)]
     for form in forms:
         before = pickle.dumps(form.indices if getattr(form, "format", "") == "csr" else sp.csr_array(X))
@@ -114,8 +115,20 @@ def test_copies_get_equal_labels_and_given_ones_stay(model):
     middle = np.tile(X[:24].mean(axis=0).round(), (60, 1))
     labels = model.fit_predict(np.vstack([X, middle]), np.r_[y, 0, 1, 1, [-1] * 57])
     assert len(set(labels[-57:])) == 1
-    assert labels[-1] == 1 or not isinstance(model, sslgraph.AutoClassifier | sslgraph.LabelPropagation)
-    assert labels[300:303].tolist() == [0, 1, 1] or isinstance(model, sslgraph.LabelSpreading)
+    assert labels[-1] == 1 or not hasattr(model, "affinity")
+    assert labels[300:303].tolist() == [0, 1, 1]
+
+
+def test_copies_of_two_points_take_their_votes(model):
+    truth = np.arange(150) % 2
+    y = np.r_[1, truth[1:10], [-1] * 140]
+    np.testing.assert_array_equal(model.fit_predict(1 + 8.0 * np.eye(2)[truth], y), np.r_[1, truth[1:]])
+
+
+def test_a_masked_value_is_missing(model):
+    X, y, _ = problem()
+    with pytest.raises(sslgraph.InputError, match="NaN at row 0, column 0"):
+        model.fit(np.ma.masked_equal(X, X[0, 0]), y)
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])

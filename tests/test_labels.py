@@ -20,6 +20,9 @@ from sslgraph.learning.labels import encode_labels, match_labels
         ([True, None, False, None], [False, True], [1, -1, 0, -1]),
         (pd.Series([5, pd.NA, 2**60 + 1, 5], dtype="Int64"), [5, 2**60 + 1], [0, -1, 1, 0]),
         (pd.Series(["b", None, "a", "b"], dtype="category"), ["a", "b"], [1, -1, 0, 1]),
+        (pl.Series([5, None, 2**60 + 1, 5]), [5, 2**60 + 1], [0, -1, 1, 0]),
+        (np.ma.masked_equal([7, 0, 3, 0], 0), [3, 7], [1, -1, 0, -1]),
+        (np.array([b"b", b"", b"a", b""]), [b"a", b"b"], [1, -1, 0, -1]),
         (pl.Series(["b", None, "a", "b"]), ["a", "b"], [1, -1, 0, 1]),
     ],
 )
@@ -36,6 +39,7 @@ def test_classes_come_back_as_given(y, classes, codes):
         ([-1, -1, -1, -1], "No row has a label"),
         (["a", None, "a", None], "only one class, 'a'"),
         ([-1, -1, None, 1], "unclear which rows are unlabeled"),
+        (np.array([0, 1, -1, -1]).astype(np.uint8), "what -1 becomes in uint8.*unlabeled=255"),
         ([0.5, 1.5, 1.0, 2.0], "continuous"),
         (["a", 1, "b", 2], "mixes text and numbers"),
         ([0, 1, 0], "4 rows but 3 labels"),

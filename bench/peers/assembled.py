@@ -7,7 +7,20 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import cg
+from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
+
+from bench.peers import descent
+
+
+def labels(X: Any, y: np.ndarray, exact: bool = False) -> np.ndarray:
+    """The whole job. pynndescent gets narrow lists, which are its quickest, whatever their recall."""
+    X = sp.csr_matrix(X) if sp.issparse(X) else X
+    if exact:
+        distances, indices = NearestNeighbors(n_neighbors=10, n_jobs=-1).fit(X).kneighbors()
+    else:
+        indices, distances = descent.neighbors(X, 10, 12)
+    return harmonic(gaussian_weights(indices, distances), y, approx_chol).argmax(axis=1)
 
 
 def gaussian_weights(indices: np.ndarray, distances: np.ndarray) -> sp.csr_array:

@@ -12,22 +12,17 @@ import numpy as np
 import sslgraph
 from bench import datasets
 from bench.harness import Row, isolated, selected, timed
-from bench.peers import assembled, descent, libraries
+from bench.peers import assembled, libraries
 
 
 def ours(X: np.ndarray, y: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
     return sslgraph.LabelPropagation(n_jobs=n_jobs).fit_predict(X, y)
 
 
-def assembled_peers(X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    W = assembled.gaussian_weights(*descent.neighbors(X, 10, 12))
-    return assembled.harmonic(W, y, assembled.approx_chol).argmax(axis=1)
-
-
 PIPELINES = {
     "sslgraph": ours,
     "sslgraph, 1 thread": partial(ours, n_jobs=1),
-    "pynndescent + scipy + approx-chol": assembled_peers,
+    "pynndescent + scipy + approx-chol": assembled.labels,
     "sslgraph AutoClassifier": lambda X, y: sslgraph.AutoClassifier().fit_predict(X, y),
     "scikit-learn LabelSpreading": libraries.sklearn_spreading,
 }
@@ -42,18 +37,13 @@ def rows() -> Iterator[Row]:
         y = datasets.hide(truth, labeled).astype(np.int8)
         results = {pipeline: isolated(measure, pipeline, y) for pipeline in pipelines}
         for pipeline, result in results.items():
-            right, ratio = (
-                datasets.accuracy(result.pop("labels"), truth, labeled),
-                result["s"] / results["sslgraph"]["s"],
-            )
+            right = datasets.accuracy(result.pop("labels"), truth, labeled)
+            ratio = result["s"] / results["sslgraph"]["s"]
             yield {"case": case, "pipeline": pipeline, **result, "× ours": ratio, "% right": right}
     if selected(["command"]):
         for review in "true", "false":
-            yield {
-                "case": "command",
-                "pipeline": f"sslgraph run, harmonic, review: {review}",
-                "s": command_seconds(review),
-            }
+            pipeline = f"sslgraph run, harmonic, review: {review}"
+            yield {"case": "command", "pipeline": pipeline, "s": command_seconds(review)}
     if selected(["predict"]):
         yield {"case": "predict", "pipeline": "sslgraph", **isolated(measure_predict)}
 
@@ -73,16 +63,8 @@ def command_seconds(review: str) -> float:
         (folder / "job.yaml").write_text(
             f"data: {{path: '{features}', labels: y.npy}}\nmodel: {{method: harmonic}}\noutput: out\n"
         )
-        command = [
-            sys.executable,
-            "-m",
-            "sslgraph",
-            "run",
-            folder / "job.yaml",
-            "--quiet",
-            "--set",
-            f"output.review={review}",
-        ]
+        options = "--quiet", "--set", f"output.review={review}"
+        command = [sys.executable, "-m", "sslgraph", "run", folder / "job.yaml", *options]
         subprocess.run([*command, "--out", folder / "warm-up"], check=True)
         return timed(lambda: subprocess.run(command, check=True))[1]
 

@@ -17,6 +17,9 @@ CASES = {  # the metric, and the widths at which pynndescent is tried until one 
     "mnist": ("euclidean", (11, 12, 14, 20)),
     "covertype": ("euclidean", (11, 14, 20)),
     "unit384": ("cosine", (12, 14, 20, 30)),
+    "minilm": ("cosine", (20, 25, 30, 40)),
+    "20ng": ("cosine", (20, 30, 50)),
+    "glosses": ("cosine", (20,)),
     "secstr": ("euclidean", (20,)),
 }
 

@@ -1,25 +1,29 @@
 """Logistic regression on the labeled rows alone: the baseline that the unlabeled rows have to beat."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from sslgraph.core.blas import serial_blas
-from sslgraph.core.executor import map_rows
 from sslgraph.core.features import Matrix
 from sslgraph.core.parameters import Positive, random_generator
+from sslgraph.core.rows import densify, fill_rows
 from sslgraph.core.state import State
 from sslgraph.learning.estimator import Transduction
 from sslgraph.learning.folds import sample_of
 from sslgraph.learning.labels import UNLABELED
+from sslgraph.learning.logits import new_logits
 from sslgraph.learning.loop import SemiSupervisedClassifier
 
 _MOST_LABELS = 20_000
-_BLOCK_ROWS = 16_384
+_SPAN_ROWS = 2000
+_BLOCK_VALUES = 1 << 15
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -39,9 +43,8 @@ class LabelsOnly(SemiSupervisedClassifier):
         else:
             known, shift = known - mean, np.zeros(len(mean))
         scale = np.sqrt(max((known * known).sum() / len(rows) - shift @ shift, 0)) or 1
-        weights, self._intercepts = _minimize_loss(
-            known / scale, shift / scale, codes[rows], len(self.classes_), self.C
-        )
+        minimize_loss = _minimize_in_span if len(rows) < min(len(used), _SPAN_ROWS) else _minimize_loss
+        weights, self._intercepts = minimize_loss(known / scale, shift / scale, codes[rows], len(self.classes_), self.C)
         self._weights = np.zeros((X.shape[1], len(self.classes_)))
         self._weights[used] = weights / scale
         self._intercepts -= mean @ self._weights
@@ -49,7 +52,11 @@ class LabelsOnly(SemiSupervisedClassifier):
 
     @serial_blas()
     def _predict(self, X: Matrix) -> Transduction:
-        return Transduction(np.concatenate(map_rows(_logits, X, _BLOCK_ROWS, self._weights, self._intercepts)))
+        logits, task = new_logits(X.shape[0], len(self.classes_)), partial(_logits, self._weights, self._intercepts)
+        return Transduction(fill_rows(task, X, 1 + _BLOCK_VALUES // len(self.classes_), logits))
+
+    def _rows_for_folds(self, rng: np.random.Generator) -> np.ndarray:
+        return np.flatnonzero(self.labeled_)
 
     def _export(self) -> dict[str, Any]:
         return {"weights": self._weights, "intercepts": self._intercepts}
@@ -59,8 +66,17 @@ class LabelsOnly(SemiSupervisedClassifier):
         self._intercepts = state.array("intercepts", self.classes_.shape, np.float64)
 
 
-def _logits(block: Matrix, weights: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
+def _logits(weights: np.ndarray, intercepts: np.ndarray, block: Matrix) -> np.ndarray:
     return (block @ weights + intercepts).clip(-1e30, 1e30).astype(np.float32)
+
+
+def _minimize_in_span(X: Matrix, shift: np.ndarray, *problem: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The best weights are a sum of rows, so a square root of the rows' products can stand in for many more columns."""
+    along = X @ shift
+    root = cholesky(densify(X @ X.T) - along - along[:, None] + shift @ shift + 1e-8 * np.eye(len(along)), lower=True)
+    weights, intercepts = _minimize_loss(root, np.zeros(len(root)), *problem)
+    shares = solve_triangular(root.T, weights)
+    return X.T @ shares - np.outer(shift, shares.sum(axis=0)), intercepts
 
 
 def _minimize_loss(

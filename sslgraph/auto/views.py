@@ -11,6 +11,7 @@ from sklearn.utils.extmath import randomized_svd
 from sslgraph.core.executor import map_rows
 from sslgraph.core.features import Matrix, check_features
 from sslgraph.core.partitioned import Partitioned
+from sslgraph.core.rows import densify
 from sslgraph.core.state import State
 from sslgraph.learning.folds import sample_of
 
@@ -46,7 +47,7 @@ class Views:
         if min(X.shape) <= _FEW_COLUMNS:
             return cls(is_thin)
         if not is_thin:
-            sample = _dense(sample).astype(np.float64)
+            sample = densify(sample).astype(np.float64)
             center = np.median(sample, axis=0)
             return cls(False, _strong_axes(sample - center), center)
         sample = normalize(sp.csr_array(X[sample_of(everyone, _THIN_SAMPLE_ROWS, rng)]))
@@ -68,7 +69,7 @@ class Views:
     def _project(self, block: Matrix) -> np.ndarray:
         if self.is_thin:
             return normalize(sp.csr_array(block)[:, self.columns] @ self.axes).astype(np.float32)
-        return ((_dense(block) - self.center) @ self.axes).clip(-1e30, 1e30).astype(np.float32)
+        return ((densify(block) - self.center) @ self.axes).clip(-1e30, 1e30).astype(np.float32)
 
     def export(self) -> dict[str, Any]:
         return dict(vars(self))
@@ -84,10 +85,6 @@ class Views:
         return cls(
             False, state.array("axes", (n_columns, None), np.float64), state.array("center", (n_columns,), np.float64)
         )
-
-
-def _dense(X: Matrix) -> np.ndarray:
-    return X if isinstance(X, np.ndarray) else X.toarray()
 
 
 def _strong_axes(sample: np.ndarray) -> np.ndarray:

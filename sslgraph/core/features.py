@@ -1,5 +1,6 @@
 """The one check of a feature matrix. Code behind it sees three layouts only, and never writes to any."""
 
+import re
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -27,7 +28,8 @@ def check_features(X: Any, name: str = "X") -> Matrix:
     try:
         X = _partitioned(X) if is_dask_array(X) else _local(X, name)
     except ValueError as error:
-        raise InputError(f"{name} is not a matrix of numbers with a row for each point. {error}") from None
+        reason = re.sub(r":?\n(array=)?\[.*\]\.?\n", ". ", str(error), flags=re.DOTALL)  # the values that it prints
+        raise InputError(f"{name} is not a matrix of numbers with a row for each point. {reason}") from None
     if max(X.shape) > MAX_ROWS:
         raise InputError(f"{name} has shape {X.shape}, but the limit is {MAX_ROWS:,} rows or columns.")
     if found := first_value(X, _not_finite):
@@ -84,6 +86,8 @@ def _local(X: Any, name: str) -> Matrix:
     is_mapped = isinstance(X, np.memmap)
     if sp.issparse(X) and X.format in ("csr", "csc"):  # scipy's own conversions trust the indices
         type(X)((X.data, X.indices, X.indptr), shape=X.shape).check_format()
+    if isinstance(X, np.ndarray):  # scikit-learn refuses a np.matrix, and would read the values under a mask
+        X = np.ma.filled(X.astype(np.float64), np.nan) if np.ma.is_masked(X) else np.asarray(X)
     X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name=name)
     dtype = float_type(X.dtype)
     if sp.issparse(X):

@@ -17,7 +17,8 @@ from sslgraph.graph.operators import check_weights
 from sslgraph.graph.symmetry import Symmetrize, check_size, symmetrize
 from sslgraph.graph.weights import Gaussian, Sigma, radii_of
 from sslgraph.linalg.adjacency import Adjacency, inverse_of, locality_order
-from sslgraph.neighbors.engines import Engine, Metric, Neighbors, RecallTarget, search
+from sslgraph.neighbors.engines import Metric, Neighbors, RecallTarget, search
+from sslgraph.neighbors.planning import Engine
 from sslgraph.neighbors.points import Points
 
 

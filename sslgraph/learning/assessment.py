@@ -66,11 +66,11 @@ def neglected_classes(given: np.ndarray, inferred: np.ndarray, n_classes: int) -
     return np.flatnonzero(np.bincount(inferred, minlength=n_classes) + 1 <= _RARE_SHARE * expected)
 
 
-def look_alike(labeled: Matrix, others: Matrix, index: Index | None) -> bool:
+def look_alike(labeled: Matrix, others: Matrix, index: Index | None, rng: np.random.Generator) -> bool:
     """Whether two samples could be of the same rows. A difference must be both beyond chance and large."""
     if min(labeled.shape[0], others.shape[0]) < 10:
         return True
-    return not _column_differs(labeled, others) and (index is None or not _others_are_farther(index, others))
+    return not _column_differs(labeled, others) and (index is None or not _others_are_farther(index, others, rng))
 
 
 def _column_differs(labeled: Matrix, others: Matrix) -> bool:
@@ -88,9 +88,9 @@ def _column_differs(labeled: Matrix, others: Matrix) -> bool:
     return bool(((shifts > max(chance, _LARGE_SHIFT)) & (common * min(n_labeled, n_others) >= 5)).any())
 
 
-def _others_are_farther(index: Index, others: Matrix) -> bool:
+def _others_are_farther(index: Index, others: Matrix, rng: np.random.Generator) -> bool:
     """Compares each row's distance to the nearest labeled one, among labeled and other rows (Mann and Whitney)."""
-    own, theirs = np.sort(index.neighbors(1)[1][:, 0]), nearest_in(index, others)[1]
+    own, theirs = np.sort(index.neighbors(1)[1][:, 0]), nearest_in(index, others, rng)[1]
     share = np.mean(np.searchsorted(own, theirs) + np.searchsorted(own, theirs, side="right")) / 2 / len(own)
     chance = -ndtri(_FALSE_ALARMS) * np.sqrt((2 / len(own) + 1 / len(theirs)) / 12)  # nearest neighbors come in pairs
     return bool(share > max(0.5 + chance, _MOSTLY_FARTHER))

@@ -5,11 +5,13 @@ is mapped to `sharpness · gap ** power`, which keeps the order of the classes, 
 fitted to held-out labels, under a prior that makes a typical row fairly, but not very, confident.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 from scipy.optimize import minimize
 
+from sslgraph.core.parameters import Positive
+from sslgraph.core.state import State
 from sslgraph.learning.prior import likely_shares
 
 _TYPICAL_LEAD = 1.5
@@ -26,6 +28,12 @@ class Calibration:
     power: float = 1.0
     doubt: float = 0.0
     """The share that is spread evenly, since n labels cannot show an error rate below about 1 / n."""
+
+    @classmethod
+    def restore(cls, state: State) -> "Calibration":
+        unit, sharpness, power, doubt = (state.value(field.name, Positive) for field in fields(cls))
+        state.require(power <= 3 and doubt <= 1, "power")
+        return cls(unit, sharpness, power, doubt)
 
     def apply(self, logits: np.ndarray) -> np.ndarray:
         gaps = (logits.max(axis=1, keepdims=True).astype(np.float64) - logits) / self.unit

@@ -175,8 +175,9 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         self._conclude(X, codes, self._fit(X, codes))
         return self
 
-    def _keeps_given_labels(self) -> bool:
-        return True
+    def _firm_rows(self) -> np.ndarray:
+        """Marks the rows that keep their given label, whatever their logits."""
+        return self.labeled_
 
     def _own_features(self) -> Matrix | None:
         """The training rows, if the method keeps them anyway."""
@@ -194,9 +195,12 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     def _folds(self, rng: np.random.Generator) -> list[np.ndarray]:
         return usual_folds(self._findings.features(), self._given, rng)
 
+    def _rows_for_folds(self, rng: np.random.Generator) -> np.ndarray:
+        return with_few_unlabeled(self._given, rng)
+
     def _cross_validate(self, folds: list[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
         """The logits of each fold, from a fit in which its labels were hidden."""
-        rows = with_few_unlabeled(self._given, rng)
+        rows = self._rows_for_folds(rng)
         X, codes = self._findings.features()[rows], self._given[rows]
         thinning = float((1 + np.sum(~self.labeled_)) / (1 + np.sum(codes == UNLABELED)))
         places = [np.searchsorted(rows, fold) for fold in folds]
@@ -225,16 +229,15 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         self._given, self._logits, self._findings = codes, result.logits, Findings(X)
         self.labeled_ = codes != UNLABELED
         self.reached_ = np.ones(len(codes), dtype=bool) if result.reached is None else result.reached
-        inferred = best_classes(result.logits)
-        if self._keeps_given_labels():
-            inferred[self.labeled_] = codes[self.labeled_]
+        inferred, self._firm = best_classes(result.logits), self._firm_rows()
+        inferred[self._firm] = codes[self._firm]
         self.transduction_ = self.classes_[inferred]
 
     def _check_features(self, X: Any, *, reset: bool) -> Matrix:
         checked = check_features(X)
         try:
             validate_data(self, X if hasattr(X, "columns") else checked, reset=reset, skip_check_array=True)
-        except ValueError as error:
+        except (TypeError, ValueError) as error:
             raise InputError(str(error)) from None
         return checked
 
@@ -251,9 +254,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
 
     def _training_probabilities(self, rows: slice | np.ndarray) -> np.ndarray:
         probabilities = self._probabilities(self._logits[rows], self.reached_[rows])
-        if self._keeps_given_labels():
-            labeled = self.labeled_[rows]
-            probabilities[labeled] = self._given[rows][labeled, None] == np.arange(len(self.classes_))
+        firm = self._firm[rows]
+        probabilities[firm] = self._given[rows][firm, None] == np.arange(len(self.classes_))
         return probabilities
 
     def _map_probabilities(self, task: Any) -> list[Any]:

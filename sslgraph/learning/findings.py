@@ -1,14 +1,12 @@
 """What a model works out about itself after the fit, each on first use, so that the fit stays fast."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import numpy as np
-from pydantic import Field
 
 from sslgraph.core.errors import InputError
 from sslgraph.core.features import Matrix
-from sslgraph.core.parameters import Positive
 from sslgraph.core.state import State
 from sslgraph.learning.calibration import Calibration
 
@@ -51,11 +49,5 @@ class Findings:
             state.require(labeled[rows].all(), "held_out")
             self.held_out = HeldOut(rows, state.child("held_out").array("logits", (len(rows), n_classes), np.float32))
         if "calibration" in state:
-            stored = state.child("calibration")
-            sizes = (stored.value(name, Positive) for name in ("unit", "sharpness"))
-            shares = (
-                stored.value(name, Annotated[float, Field(gt=0, le=most)])
-                for name, most in (("power", 3), ("doubt", 1))
-            )
-            self.calibration = Calibration(*sizes, *shares)
+            self.calibration = Calibration.restore(state.child("calibration"))
         return self

@@ -8,6 +8,7 @@ from sslgraph.neighbors.copies import first_copies
 from sslgraph.neighbors.points import Points
 
 _ENOUGH_UNLABELED = 20_000
+_COSTLY_ROWS, _MANY_LABELS = 200_000, 30
 
 
 def labeled_folds(X: Matrix | None, codes: np.ndarray, n_folds: int, rng: np.random.Generator) -> list[np.ndarray]:
@@ -35,12 +36,13 @@ def copy_groups(X: Matrix, rows: np.ndarray) -> np.ndarray:
 
 
 def usual_folds(X: Matrix | None, codes: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """As many folds as a typical class has labels, up to ten, or five on large data.
+    """As many folds as a typical class has labels, up to ten, and fewer where each costs much.
 
-    A fit that lacks a fold does worse than the real one, and more folds shrink that bias.
+    A fit that lacks a fold does worse than the real one. More folds shrink that bias, and so do more labels.
     """
-    most = 10 if len(codes) <= _ENOUGH_UNLABELED else 5
-    return labeled_folds(X, codes, int(np.clip(np.median(np.bincount(codes[codes != UNLABELED])), 3, most)), rng)
+    typical = np.median(np.bincount(codes[codes != UNLABELED]))
+    most = 10 if len(codes) <= _ENOUGH_UNLABELED else 3 if len(codes) > _COSTLY_ROWS and typical >= _MANY_LABELS else 5
+    return labeled_folds(X, codes, int(np.clip(typical, 3, most)), rng)
 
 
 def hide(codes: np.ndarray, rows: np.ndarray) -> np.ndarray:

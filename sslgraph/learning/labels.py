@@ -75,7 +75,11 @@ def _factorize(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """The distinct values, and each row's position among them or -1 where it is missing."""
     if y is None:
         raise InputError("This method requires y to be passed, but the target y is None.")
-    if isinstance(y, list | tuple) or isinstance(getattr(y, "dtype", None), pd.api.extensions.ExtensionDtype):
+    if np.ma.isMaskedArray(y):
+        y = y.tolist()
+    elif hasattr(y, "to_list") and not isinstance(y.dtype, np.dtype):  # as an array, integers with gaps become floats
+        y = y.to_list()
+    if isinstance(y, list | tuple):
         y = np.asarray(pd.Series(y, dtype=object).tolist(), dtype=object)  # numpy alone would turn NaN into "nan"
     try:
         y = column_or_1d(np.asarray(y), warn=True)
@@ -84,8 +88,8 @@ def _factorize(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     if len(y) != n_rows:
         raise InputError(f"There are {n_rows:,} rows but {len(y):,} labels. Mark unlabeled rows with -1 or None.")
     codes, values = pd.factorize(y)
-    if values.dtype.kind in "OU":
-        blank = np.array([isinstance(value, str) and not value.strip() for value in values], dtype=bool)
+    if values.dtype.kind in "OUS":
+        blank = np.array([isinstance(value, str | bytes) and not value.strip() for value in values], dtype=bool)
         codes, values = np.append(np.where(blank, -1, np.cumsum(~blank) - 1), -1)[codes], values[~blank]
     return codes, values
 
@@ -100,6 +104,11 @@ def _is_marker(values: np.ndarray, marker: Any) -> np.ndarray:
 def _find_marker(codes: np.ndarray, values: np.ndarray) -> int | None:
     n_missing = np.count_nonzero(codes < 0)
     if n_missing == 0:
+        if values.dtype.kind == "u" and values[np.bincount(codes).argmax()] == (top := np.iinfo(values.dtype).max):
+            raise InputError(
+                f"The commonest label is {top}, which is what -1 becomes in {values.dtype}. "
+                f"Pass unlabeled={top} if it marks the unlabeled rows, or unlabeled=None if it is a class."
+            )
         return -1
     n_minus_ones = np.count_nonzero(np.isin(codes, np.flatnonzero(_is_marker(values, -1))))
     if n_minus_ones > n_missing:

@@ -42,9 +42,8 @@ class TopLogits:
     def __setitem__(self, rows: slice | np.ndarray, dense: np.ndarray) -> None:
         best = np.argpartition(-dense, self.classes.shape[1] - 1, axis=1)[:, : self.classes.shape[1]]
         kept = np.take_along_axis(dense, best, axis=1)
-        rest = (dense.sum(axis=1, dtype=np.float64) - kept.sum(axis=1, dtype=np.float64)) / (
-            self.n_classes - best.shape[1]
-        )
+        left = dense.sum(axis=1, dtype=np.float64) - kept.sum(axis=1, dtype=np.float64)
+        rest = left / (self.n_classes - best.shape[1])
         self.classes[rows], self.values[rows], self.rest[rows] = best, kept, np.minimum(rest, kept.min(axis=1))
 
 
@@ -96,11 +95,9 @@ def leads_of(logits: Logits, rows: np.ndarray) -> np.ndarray:
 
 
 def export_logits(logits: Logits) -> Any:
-    return (
-        logits
-        if isinstance(logits, np.ndarray)
-        else {name: vars(logits)[name] for name in ("classes", "values", "rest")}
-    )
+    if isinstance(logits, np.ndarray):
+        return logits
+    return {"classes": logits.classes, "values": logits.values, "rest": logits.rest}
 
 
 def import_logits(state: State, n_rows: int, n_classes: int) -> Logits:
@@ -108,6 +105,5 @@ def import_logits(state: State, n_rows: int, n_classes: int) -> Logits:
         return state.array("logits", (n_rows, n_classes), np.float32)
     parts = state.child("logits")
     classes = parts.indices("classes", (n_rows, None), n_classes, dtype=np.int16)
-    return TopLogits(
-        classes, parts.array("values", classes.shape, np.float32), parts.array("rest", (n_rows,), np.float32), n_classes
-    )
+    values, rest = parts.array("values", classes.shape, np.float32), parts.array("rest", (n_rows,), np.float32)
+    return TopLogits(classes, values, rest, n_classes)

@@ -46,7 +46,7 @@ class SemiSupervisedClassifier(Classifier):
         if (X := self._comparable_features()) is not None and fair.any():
             labeled, others = (X[sample_of(rows, _COMPARED_ROWS, rng)] for rows in (fair, ~self.labeled_))
             with threads(self.n_jobs):
-                alike = look_alike(labeled, others, index_of(labeled, self._metric()))
+                alike = look_alike(labeled, others, index_of(labeled, self._metric()), rng)
         inferred = best_classes(self._logits)[~self.labeled_]
         neglected = self.classes_[neglected_classes(self._given[self.labeled_], inferred, len(self.classes_))].tolist()
         return assess(self._given[held_out.rows[tested]], held_out.logits[tested].argmax(axis=1), alike, neglected)
@@ -93,9 +93,8 @@ class SemiSupervisedClassifier(Classifier):
                 size = max(_SUGGESTION_SAMPLE, 4 * n)
                 rows, graph = sample_graph(self._findings.features(), self._metric(), self._given, size, rng)
             taken = self.labeled_[rows] | self._copies_a_label(rows)
-            shuffled = rng.permutation(
-                np.flatnonzero((graph.node_of_row >= 0) & ~np.isin(graph.node_of_row, graph.node_of_row[taken]))
-            )
+            is_open = (graph.node_of_row >= 0) & ~np.isin(graph.node_of_row, graph.node_of_row[taken])
+            shuffled = rng.permutation(np.flatnonzero(is_open))
             drawn = graph.first_rows[pd.unique(graph.node_of_row[shuffled])[: round(_RANDOM_SHARE * n)]]
             taken[drawn] = True
             nodes = rows[graph.first_rows]
@@ -157,11 +156,10 @@ class SemiSupervisedClassifier(Classifier):
             times = walking_times(graph, self.labeled_)[graph.node_of_row]
         else:
             rows, sampled = sample_graph(self._findings.features(), self._metric(), self._given, _NOVELTY_SAMPLE, rng)
-            times = walking_times(sampled, self._given[rows] != UNLABELED)[
-                nearest_in(sampled.index, self._findings.X)[0]
-            ]
+            stand_ins = nearest_in(sampled.index, self._findings.X, rng)[0]
+            times = walking_times(sampled, self._given[rows] != UNLABELED)[stand_ins]
         novelty = novelty_of(times)
         if (X := self._comparable_features()) is not None:
             index = index_of(X[some_labeled(self._given, rng)], self._metric())
-            novelty = np.maximum(novelty, novelty_of(nearest_in(index, X)[1]))
+            novelty = np.maximum(novelty, novelty_of(nearest_in(index, X, rng)[1]))
         return np.where(self.labeled_, 0, novelty)

@@ -4,8 +4,6 @@ The distance to the nearest label finds outliers. It misses a class that has no 
 are hardly farther than others. The time that a random walk takes to reach a label finds that, but misses outliers.
 """
 
-from typing import Any
-
 import numpy as np
 from scipy.special import expit
 
@@ -17,6 +15,7 @@ from sslgraph.graph.graphs import FeatureGraph, Graph
 from sslgraph.learning.folds import sample_of
 from sslgraph.learning.labels import UNLABELED
 from sslgraph.neighbors.index import Index
+from sslgraph.neighbors.planning import index_for_queries
 from sslgraph.neighbors.points import Points
 
 _MOST_LABELS = 2048
@@ -47,15 +46,18 @@ def sample_graph(
     return rows, graph_of_features(sample, Recipe(10, metric, "auto", "union", "auto", 0.9), rng)
 
 
-def nearest_in(index: Index | None, X: Matrix) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's nearest node of the index and its distance, or -1 and infinity where there is none."""
-    nodes, distances = zip(*map_rows(_nearest_in, X, _BLOCK_ROWS, index), strict=True)
-    return np.concatenate(nodes), np.concatenate(distances)
+def nearest_in(index: Index | None, X: Matrix, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's nearest node of the index, or very nearly, and its distance. -1 and infinity where there is none."""
+    if index is None:
+        return np.full(X.shape[0], -1), np.full(X.shape[0], np.inf)
+    quick = index_for_queries(index.points, index.rows, X.shape[0], rng)
+    nodes, distances = map(np.concatenate, zip(*map_rows(_nearest_in, X, _BLOCK_ROWS, quick), strict=True))
+    return np.append(index.nodes_of(quick.rows), -1)[nodes], distances
 
 
-def _nearest_in(block: Matrix, index: Any) -> tuple[np.ndarray, np.ndarray]:
+def _nearest_in(block: Matrix, index: Index) -> tuple[np.ndarray, np.ndarray]:
     nodes, distances = np.full((block.shape[0], 1), -1, np.int32), np.full((block.shape[0], 1), np.inf)
-    if index is not None and len(placed := (queries := index.points.like(block)).placed_rows()):
+    if len(placed := (queries := index.points.like(block)).placed_rows()):
         nodes[placed], distances[placed] = index.query(queries, placed, 1)
     return nodes[:, 0], distances[:, 0]
 

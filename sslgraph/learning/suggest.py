@@ -30,7 +30,7 @@ def choose_rows(graph: Graph, labeled: np.ndarray, leads: np.ndarray, n: int, rn
     pool = rng.choice(free, size, replace=False, p=chances / chances.sum())
     coordinates = _coordinates(graph, np.concatenate([pool, seeds]), rng)
     labels = index_of(coordinates[size:], "euclidean") if len(seeds) else None
-    distances = np.minimum(nearest_in(labels, coordinates[:size])[1], _FARTHEST)
+    distances = np.minimum(nearest_in(labels, coordinates[:size], rng)[1], _FARTHEST)
     need = (1 - np.searchsorted(np.sort(leads[pool]), leads[pool]) / size) ** _DOUBT
     return graph.first_rows[pool[_cover(coordinates[:size], need, distances, n)]]
 

@@ -6,7 +6,6 @@ The search waits for memory, not for arithmetic, so rows of a quarter the size t
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from sslgraph.core.executor import map_blocks
 from sslgraph.core.jit import inline, kernel
@@ -40,8 +39,8 @@ def codes_of(points: Points, rows: np.ndarray) -> np.ndarray:
 
 
 def _dense(points: Points, rows: np.ndarray) -> np.ndarray:
-    scaled: Any = points.scaled(rows)
-    return scaled.toarray() if sp.issparse(scaled) else scaled
+    scaled = points.scaled(rows)
+    return scaled if isinstance(scaled, np.ndarray) else scaled.toarray()
 
 
 class Scratch(NamedTuple):

@@ -38,14 +38,15 @@ class _Scratch(NamedTuple):
 def scratch_for(targets: Points) -> _Scratch:
     d = targets.X.shape[1]
     n_strips = max(1, min(_PANEL_VALUES // d, _MAX_PANEL_ROWS) // _STRIP)
-    shapes = (
-        (n_strips, d, _STRIP),
-        (n_strips * _STRIP,),
-        (_TILE, -(-d // 16) * 16),
-        (_TILE,),
-        (_TILE, n_strips * _STRIP),
+    return _Scratch(
+        origin=np.zeros(d, targets.X.dtype),
+        panel=aligned_zeros((n_strips, d, _STRIP)),
+        panel_norms=aligned_zeros((n_strips * _STRIP,)),
+        tile=aligned_zeros((_TILE, -(-d // 16) * 16)),
+        tile_norms=aligned_zeros((_TILE,)),
+        sums=aligned_zeros((_TILE, n_strips * _STRIP)),
+        minima=aligned_zeros((_STRIP,)),
     )
-    return _Scratch(np.zeros(d, targets.X.dtype), *map(aligned_zeros, (*shapes, (_STRIP,))))
 
 
 @inline
@@ -158,9 +159,8 @@ def scan(
                 n_slots = min(_TILE, visitor_starts[group + 1] - visit)
                 for slot in range(n_slots):
                     _center(queries, rows[visitors[visit + slot]], scratch, slot)
-                for step in range(
-                    max(n_strips, _TILE)
-                ):  # fetches go between the products, since a burst of them stalls
+                # Fetches go between the products, since a burst of them stalls.
+                for step in range(max(n_strips, _TILE)):
                     if step < _TILE:
                         upcoming = node_ahead(visitors, visit + step, 2 * _TILE)
                         prefetch(rows, node_ahead(visitors, visit + step, 4 * _TILE))
@@ -171,6 +171,5 @@ def scan(
                         _multiply(scratch, step)
                 for slot in range(n_slots):
                     query = visitors[visit + slot]
-                    _select(
-                        (queries, rows[query], targets, members, first), lists, query, scratch, slot, n_strips, largest
-                    )
+                    pair = queries, rows[query], targets, members, first
+                    _select(pair, lists, query, scratch, slot, n_strips, largest)

@@ -1,7 +1,7 @@
 """What every engine offers, and the exact engine that the others fall back on."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -98,7 +98,8 @@ class Index:
         return ids, distances
 
 
-class Plan(NamedTuple):
+@dataclass(frozen=True)
+class Plan:
     index: Index
     cost: float
     """Rough nanoseconds for one query on one core. Only the ratios between plans matter."""

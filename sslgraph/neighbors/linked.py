@@ -60,14 +60,14 @@ def plan_links(planner: CellPlanner, points: Points, sample: Sample, recall: flo
     most_columns = _MOST_SPARSE_COLUMNS if points.is_sparse else _MOST_DENSE_COLUMNS
     if points.is_partitioned or points.X.shape[1] > most_columns:
         return None
-    rough, rough_cost = planner.plan(max(1 - _MENDED * (1 - recall), recall / 1.5))
-    if not isinstance(rough, CellIndex):
+    first_step = planner.plan(max(1 - _MENDED * (1 - recall), recall / 1.5))
+    if not isinstance(rough := first_step.index, CellIndex):
         return None
     width, limit = sample.k + 1 + _SPARE, planner.cost(recall)
     n_own = max(width, _LEAST_LINKS) + min(rough.n_probes // 4, _MOST_FURTHER_LINKS)  # harder data repays more
     distance_cost = 16 + points.X.shape[1] / 30
     likely_distances = width * n_own * (1 + rough.n_probes / 25)  # the more probes it takes, the fewer repeats
-    if rough_cost + likely_distances * distance_cost >= limit:
+    if first_step.cost + likely_distances * distance_cost >= limit:
         return None
 
     links, codes = _rough_links(rough, n_own), beam.codes_of(points, rough.rows)

@@ -64,10 +64,8 @@ def _split(points: Points, parents: Groups, n_children: np.ndarray, rng: np.rand
         for members, size in zip(np.split(parents.members, parents.starts[1:-1]), n_sampled, strict=True)
     ]
     seeds = np.concatenate([sample[:count] for sample, count in zip(samples, n_children, strict=True)])
-    centers, children = (
-        as_centers(points.scaled(seeds)),
-        Groups(np.arange(len(seeds), dtype=np.int32), starts_of(n_children)),
-    )
+    centers = as_centers(points.scaled(seeds))
+    children = Groups(np.arange(len(seeds), dtype=np.int32), starts_of(n_children))
     sampled, sampled_parents = np.concatenate(samples), np.repeat(np.arange(len(samples), dtype=np.int32), n_sampled)
     for _ in range(_ROUNDS):
         chosen = nearest_in_group(points, sampled, centers, children, sampled_parents, 1)

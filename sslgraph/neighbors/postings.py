@@ -120,7 +120,7 @@ def _keep_leaders(norms: np.ndarray, scratch: Scratch, first: int, n_met: int, w
         gains[place] = np.float32(2) * products[met[place]] - scale_of(norms, met[place])
         products[met[place]] = 0
         low, high = min(low, gains[place]), max(high, gains[place])
-    n_above = n_met - first
+    n_above = np.int32(n_met - first)
     for _ in range(_HALVINGS):
         if 8 * n_above <= 9 * wanted:
             break

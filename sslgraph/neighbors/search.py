@@ -10,7 +10,8 @@ from sslgraph.core.features import check_features
 from sslgraph.core.jit import kernel
 from sslgraph.core.parameters import Jobs, Seed, checked, random_generator
 from sslgraph.linalg.groups import Groups, group_by
-from sslgraph.neighbors.engines import Engine, Metric, Neighbors, RecallTarget, search
+from sslgraph.neighbors.engines import Metric, Neighbors, RecallTarget, search
+from sslgraph.neighbors.planning import Engine
 from sslgraph.neighbors.points import Points
 
 

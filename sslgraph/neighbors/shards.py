@@ -86,11 +86,8 @@ def _within(probes: np.ndarray, first: int, last: int) -> np.ndarray:
 def _search(X: np.ndarray, Q: np.ndarray, own: np.ndarray | None, scale: np.ndarray, probes: Any, *space: Any) -> Lists:
     """The queries are the rows `own` of `Q`, which is then `X`, or else all its rows."""
     metric, target_scale, starts, k = space
-    queries, targets, nodes = (
-        Points(Q, metric, scale),
-        Points(X, metric, target_scale),
-        np.arange(len(X), dtype=np.int32),
-    )
+    queries, targets = Points(Q, metric, scale), Points(X, metric, target_scale)
+    nodes = np.arange(len(X), dtype=np.int32)
     if own is None:
         rows, own, wanted = np.arange(len(Q), dtype=np.int32), np.full(len(Q), -1, np.int32), k
     else:

@@ -68,8 +68,13 @@ class Levels:
             shifts += np.log(np.maximum(self._sizes @ means / max(self._sizes.sum(), 1), LEAST_SHARE) / prior)
         elif rule != "none":
             spread = self._spread((means * (1 - means)).sum(axis=1))
-            shifts = np.log(np.maximum(means, LEAST_SHARE)) / (1 + (spread / _FLAT) ** 2)
+            flatness = 1 / (1 + (spread / _FLAT) ** 2)
+            shifts = flatness * np.log(np.maximum(means, LEAST_SHARE)) + (1 - flatness) * self._log_strengths()
         return self._finished(False, 1, shifts)
+
+    def _log_strengths(self) -> np.ndarray | float:
+        """How much each class is favored even where the scores vary."""
+        return 0.0
 
     def _spread(self, variances: np.ndarray) -> float:
         """The scores' variance, as a share of each region's `variances` for classes that are told apart cleanly."""
@@ -81,6 +86,28 @@ class Levels:
 
     def _finished(self, is_linear: bool, scale: float, shifts: np.ndarray) -> Correction:
         return Correction(is_linear, np.float32(scale), np.where(self._present, shifts, _RULED_OUT).astype(np.float32))
+
+
+class SpreadLevels(Levels):
+    """For spreading's shares. Every label spreads as much, so a class with more labels for its size would swamp others.
+
+    A class's strength is its plain score where it leads. `totals` turn each node's shares back into such scores.
+    """
+
+    def __init__(self, seeds: Seeds, totals: np.ndarray) -> None:
+        super().__init__(seeds)
+        self._totals, self._strengths = totals, np.ones(seeds.present.shape)
+
+    def observe(self, scores: np.ndarray, classes: slice) -> None:
+        super().observe(scores, classes)
+        weighted = np.square(scores)
+        weights = self._averaging @ weighted
+        weighted *= scores
+        weighted *= self._totals[:, None]
+        self._strengths[:, classes] = self._averaging @ weighted / np.maximum(weights, LEAST_SHARE**2)
+
+    def _log_strengths(self) -> np.ndarray:
+        return np.log(np.maximum(self._strengths, LEAST_SHARE))
 
 
 class SignedLevels(Levels):

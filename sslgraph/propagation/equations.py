@@ -13,7 +13,7 @@ from sslgraph.core.executor import map_blocks
 from sslgraph.linalg.adjacency import Adjacency
 from sslgraph.linalg.blocks import BLOCK_ROWS
 from sslgraph.linalg.refinement import Solution, Solver
-from sslgraph.propagation.balance import Levels, SignedLevels
+from sslgraph.propagation.balance import Levels, SignedLevels, SpreadLevels
 from sslgraph.propagation.seeds import Seeds
 
 _LABEL_WEIGHT = 6.0
@@ -90,6 +90,11 @@ class Spreading(Equation):
         if self._filler:
             shares += self._filler.solve(self._graph.as_csr() @ shares, max(tol, 1e-6), max_iter).solution
         return shares
+
+    @cached_property
+    def levels(self) -> Levels:
+        assert self._totals is not None
+        return SpreadLevels(self._seeds, np.nan_to_num(self._totals, posinf=0) / self._roots[:, 0])
 
     def _solve_totals(self, tol: float, max_iter: int) -> np.ndarray:
         return self.solver.solve(self._sources.sum(axis=1)[:, None], tol, max_iter).solution * self._roots

@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 from pydantic import Field
 from scipy.special import softmax
@@ -26,8 +27,9 @@ from sslgraph.learning.logits import keeps_few, new_logits
 from sslgraph.learning.loop import SemiSupervisedClassifier
 from sslgraph.learning.prior import ClassPrior, check_prior
 from sslgraph.linalg.refinement import MaxIterations, Tolerance
-from sslgraph.neighbors.engines import Engine, Neighbors, RecallTarget
+from sslgraph.neighbors.engines import Neighbors, RecallTarget
 from sslgraph.neighbors.metrics import MetricName
+from sslgraph.neighbors.planning import Engine
 from sslgraph.propagation.balance import LEAST_SHARE, Balance
 from sslgraph.propagation.seeds import conflicts
 from sslgraph.propagation.transduce import Alpha, MboRounds, Reweight, Settings, Transducer, warn_of_unreached
@@ -207,8 +209,11 @@ class LabelSpreading(GraphClassifier):
 
     alpha: Alpha = Settings.alpha
 
-    def _keeps_given_labels(self) -> bool:
-        return False
+    def _firm_rows(self) -> np.ndarray:
+        """Those with a labeled copy."""
+        firm = self.labeled_.copy()
+        firm[firm] = pd.Index(self._graph.node_of_row[firm]).duplicated(keep=False)
+        return firm
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

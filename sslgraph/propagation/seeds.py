@@ -13,6 +13,8 @@ from sslgraph.learning.labels import UNLABELED
 class Seeds:
     nodes: np.ndarray
     """The labeled nodes, in rising order."""
+    n_labels: np.ndarray
+    """Of each labeled node, whose rows are copies of each other."""
     votes: sp.csr_array
     """(labeled nodes, C). A row sums to 1, and is split where copies of a row disagree."""
     region: np.ndarray
@@ -31,7 +33,7 @@ class Seeds:
         region = region_of_component[graph.component]
         present = np.zeros((max(len(labeled_components), 1), n_classes), dtype=bool)
         present[region[nodes][seed_of_row], codes[rows]] = True
-        return cls(nodes, votes, region, present)
+        return cls(nodes, counts, votes, region, present)
 
     @property
     def reached(self) -> np.ndarray:

@@ -129,8 +129,9 @@ class Transducer:
             given = logits[seeds.nodes]
             logits[:-1] = fit_proportions(self._graph, seeds, codes, logits[:-1], prior, self._settings.mbo_rounds)
             logits[seeds.nodes] = given
-        if self._settings.method != "spreading":
-            fill(logits, seeds.nodes, lambda nodes: np.log(np.maximum(seeds.votes_at(nodes), LEAST_SHARE)))
+        # Spreading may outvote a lone label, but not those that copies of a row have confirmed or voted on.
+        firm = seeds.nodes[seeds.n_labels > 1] if self._settings.method == "spreading" else seeds.nodes
+        fill(logits, firm, lambda nodes: np.log(np.maximum(seeds.votes_at(nodes), LEAST_SHARE)))
         _guess_unreached(self._graph, seeds, prior, self._rng, logits)
 
 

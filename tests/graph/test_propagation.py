@@ -230,3 +230,10 @@ def test_even_labels_do_not_even_out_classes_that_touch(estimator):
     X, truth = make_blobs([3800, 200], centers=[[0, 0], [5, 0]], shuffle=False, random_state=0)
     y = np.where(np.isin(np.arange(4000), np.r_[:8, 3800:3808]), truth, -1)
     assert np.mean(estimator().fit_predict(X, y) == truth) > 0.96
+
+
+@each_estimator
+def test_one_label_against_ten_keeps_a_class_that_touches(estimator):
+    X, truth = make_blobs(2000, centers=4.5 * np.eye(2, 20), shuffle=False, random_state=0)
+    y = np.where(np.isin(np.arange(2000), np.r_[:10, 1000]), truth, -1)
+    assert np.mean(estimator().fit_predict(X, y) == truth) > 0.97
