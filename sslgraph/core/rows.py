@@ -30,7 +30,7 @@ def densify(block: Matrix) -> np.ndarray:
 
 def take(X: Matrix, rows: slice | np.ndarray) -> Matrix:
     """`X[rows]`. scipy copies a range of rows value by value, which would cost a quarter of a pass."""
-    if not sp.issparse(X) or isinstance(rows, np.ndarray):
+    if not isinstance(X, sp.csr_array) or isinstance(rows, np.ndarray):
         return X[rows]
     indptr = X.indptr[rows.start : rows.stop + 1]
     stored = slice(indptr[0], indptr[-1])

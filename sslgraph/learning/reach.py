@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.utils.extmath import row_norms
 
 from sslgraph.core.blas import serial_blas
@@ -22,13 +21,15 @@ from sslgraph.learning.estimator import Transduction
 from sslgraph.learning.labels import UNLABELED
 from sslgraph.learning.logits import Logits, fill
 
-WITHIN, _UNPLACED = -2, -1
+_WITHIN, _UNPLACED = -2, -1
 """A row's verdict is one of these or, for a far row, the nearest class."""
 _GAP = 3.0
 """The ratio of two consecutive distances that makes a gap."""
 _SAMPLE_ROWS = 4096
-_FEWEST_ROWS = 16
-"""Among fewer rows, gaps come by chance."""
+_FEWEST_ROWS, _AMPLE_ROWS = 6, 16
+"""Behind the k nearest rows, a gap of ratio r comes by chance at most once in r^k. So fewer need a wider one."""
+_MOST_BEHIND = 0.98
+_ROUNDING = 1e-12
 _LABELS_A_CENTER = 16
 _STRAY_SHARE = 0.001
 _GUESS_RANGE = 0.1
@@ -77,7 +78,7 @@ class Reach:
 
     @serial_blas()
     def verdicts(self, X: Matrix) -> np.ndarray:
-        return fill_rows(self._judge, X, self._block_rows(X), np.empty(X.shape[0], np.int32))
+        return fill_rows(self._judge, X, self._block_rows(X), np.empty(X.shape[0], np.int16))
 
     def export(self) -> dict[str, Any]:
         return vars(self) | {"radius": self.radius if np.isfinite(self.radius) else None}
@@ -126,16 +127,19 @@ class Reach:
                 return np.full(block.shape[0], _UNPLACED), row_norms(block.astype(np.float64))
             points, offsets = densify(self._points(block)) - self.centers[0], self.centers - self.centers[0]
             gains = 2 * points @ offsets.T - row_norms(offsets, squared=True)
-            squares = row_norms(points, squared=True) - gains.max(axis=1)
-        return self.classes[gains.argmax(axis=1)], np.sqrt(np.nan_to_num(squares, nan=np.inf, posinf=np.inf).clip(0))
+            lengths = row_norms(points, squared=True)
+            squares = lengths - gains.max(axis=1)
+            squares[squares < _ROUNDING * lengths] = 0
+        return self.classes[gains.argmax(axis=1)], np.sqrt(np.nan_to_num(squares, nan=np.inf, posinf=np.inf))
 
     def _judge(self, block: Matrix) -> np.ndarray:
-        verdicts = np.full(block.shape[0], WITHIN, np.int32)
+        verdicts = np.full(block.shape[0], _WITHIN, np.int16)
         if np.isfinite(self.radius) and len(doubtful := np.flatnonzero(~self._surely_within(block))):
             nearest, distances = self._nearest(block[doubtful])
-            verdicts[doubtful] = np.where(distances > self.radius, nearest, WITHIN)
+            verdicts[doubtful] = np.where(distances > self.radius, nearest, _WITHIN)
         if self.excludes_zeros:
-            verdicts[block.count_nonzero(axis=1) == 0 if sp.issparse(block) else ~block.any(axis=1)] = _UNPLACED
+            n_set = np.count_nonzero(block, axis=1) if isinstance(block, np.ndarray) else block.count_nonzero(axis=1)
+            verdicts[n_set == 0] = _UNPLACED
         return verdicts
 
     def _surely_within(self, block: Matrix) -> np.ndarray:
@@ -148,9 +152,17 @@ class Reach:
         return (lengths > 0) & (lengths.astype(np.float64) < 0.9 * self.radius)
 
 
+def usable_rows(verdicts: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """The rows to learn from. A wild row does harm even if it has a label, but no class may lose all its labels."""
+    usable = verdicts == _WITHIN
+    doubtful = np.flatnonzero((verdicts == _UNPLACED) & (codes != UNLABELED))
+    usable[doubtful] = ~np.isin(codes[doubtful], codes[usable & (codes != UNLABELED)])
+    return usable
+
+
 def with_guesses(logits: Logits, verdicts: np.ndarray, keep_classes: bool = False) -> Transduction:
     """The rows out of reach get their nearest class or, where there is none, keep their own, at nearly even odds."""
-    reached = verdicts == WITHIN
+    reached = verdicts == _WITHIN
     if reached.all():
         return Transduction(logits)
 
@@ -169,7 +181,7 @@ def training_result(
     logits: Logits, verdicts: np.ndarray, codes: np.ndarray, keep_classes: bool = False
 ) -> Transduction:
     """`with_guesses` for the rows of a fit, where a label reaches its own row, and the user is warned of the rest."""
-    result = with_guesses(logits, np.where(codes == UNLABELED, verdicts, WITHIN), keep_classes)
+    result = with_guesses(logits, np.where(codes == UNLABELED, verdicts, _WITHIN), keep_classes)
     if result.reached is not None:
         warn(
             f"{np.count_nonzero(~result.reached):,} of the rows are all zeros or lie far beyond every labeled row. "
@@ -180,12 +192,16 @@ def training_result(
 
 def _first_gap(sample: np.ndarray, labeled: np.ndarray) -> float:
     """A distance within the first gap that has no labels behind it, or nothing but strays."""
-    ordered = np.unique(sample[sample > 0])
-    bounds = _GAP * ordered
-    before_gap = np.append(ordered[1:], np.inf) > bounds
-    n_behind = len(sample) - np.searchsorted(np.sort(sample), bounds, side="right")
-    second_farthest, farthest = np.sort(np.append(labeled, [0, 0]))[-2:]
-    stray = (n_behind <= max(1, _STRAY_SHARE * len(sample))) & (bounds >= second_farthest)
-    unlabeled = (bounds >= farthest) & (n_behind <= 0.9 * len(sample))
-    found = before_gap & (stray | unlabeled) & (np.arange(1, len(ordered) + 1) >= _FEWEST_ROWS)
+    ordered = np.setdiff1d(np.append(sample, labeled), [0, np.inf])
+    bounds, n_before = _GAP * ordered, np.arange(1, len(ordered) + 1)
+    widths = np.diff(np.log10(ordered), append=np.inf)
+    is_gap = (n_before >= _FEWEST_ROWS) & (widths > np.log10(_GAP) * np.maximum(_AMPLE_ROWS / n_before, 1))
+    n_behind, labels_behind = _count_above(sample, bounds), _count_above(labeled, bounds)
+    most_strays = np.clip(widths, 1, max(len(labeled) // 4, 1))  # one for each factor of ten
+    stray = (n_behind <= np.maximum(most_strays, _STRAY_SHARE * len(sample))) & (labels_behind <= most_strays)
+    found = is_gap & (stray | ((labels_behind == 0) & (n_behind <= _MOST_BEHIND * len(sample))))
     return float(bounds[found][0]) if found.any() else np.inf
+
+
+def _count_above(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    return len(values) - np.searchsorted(np.sort(values), bounds, side="right")

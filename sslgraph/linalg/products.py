@@ -36,7 +36,6 @@ class FeatureProducts:
         self._parts = (read_only(X),) if dense else csr_parts(X)
         self._forward, self._backward = (_dense_times, _dense_back) if dense else (_sparse_times, _sparse_back)
         self._row_values = self._parts[-1].size / max(X.shape[0], 1) + 4
-        self._task_rows = max(4, int(BLOCK_VALUES / self._row_values))
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -56,7 +55,7 @@ class FeatureProducts:
         def task(start: int, stop: int) -> None:
             self._run(self._forward, start, stop, padded, added, result[start:stop])
 
-        map_blocks(task, len(self), self._task_rows)
+        map_blocks(task, len(self), self._task_rows(block))
         return np.ascontiguousarray(result[:, : block.shape[1]])
 
     def transposed_times(self, block: np.ndarray) -> np.ndarray:
@@ -74,6 +73,11 @@ class FeatureProducts:
 
         return self._sum_over_rows(block, weighted)
 
+    def _task_rows(self, block: np.ndarray) -> int:
+        """Column groups take turns in the cache, so each turn has to use a group's values many times."""
+        turn = 20 * self.n_features if block.shape[1] > MAX_COLUMNS else 0
+        return max(4, int(max(BLOCK_VALUES, turn) / self._row_values))
+
     def _run(self, task: Callable[..., None], start: int, stop: int, block: np.ndarray, *arrays: np.ndarray) -> None:
         for first in range(0, block.shape[1], MAX_COLUMNS):
             width = (0,) * min(block.shape[1] - first, MAX_COLUMNS)
@@ -82,14 +86,14 @@ class FeatureProducts:
     def _sum_over_rows(self, like: np.ndarray, factors: Callable[[int, int], np.ndarray]) -> np.ndarray:
         def task(first: int, last: int) -> np.ndarray:
             sums = aligned_zeros((self.n_features + 1, like.shape[1]), like.dtype)
-            for start in range(first, last, self._task_rows):
-                stop = min(start + self._task_rows, last)
+            for start in range(first, last, step := self._task_rows(like)):
+                stop = min(start + step, last)
                 self._run(self._backward, start, stop, factors(start, stop), sums)
             return sums
 
         # A task clears and returns sums of its own, so it must do several times that much work.
-        worthwhile = len(self) * self._row_values / max(4 * self.n_features, BLOCK_VALUES / (like.shape[1] + 3))
-        n_tasks = 2 ** int(np.log2(min(max(worthwhile / 4, 1), _MAX_PARTIAL_SUMS)))
+        least_values = max(16 * self.n_features, 16 * BLOCK_VALUES / (like.shape[1] + 3), 1024 * self._row_values)
+        n_tasks = 2 ** int(np.log2(min(max(len(self) * self._row_values / least_values, 1), _MAX_PARTIAL_SUMS)))
         result, *others = map_blocks(task, len(self), max(1, -(-len(self) // n_tasks))) or [task(0, 0)]
 
         def add(start: int, stop: int) -> None:
@@ -147,6 +151,8 @@ def _sparse_back(
     totals = load(sums, (len(sums) - 1, first), width)
     for i in range(len(rows)):
         factors = load(block, (i, first), width)
+        if total(factors * factors) == 0:  # as most are, among many classes
+            continue
         totals += factors
         for at in range(np.uint64(indptr[rows[i]]), np.uint64(indptr[rows[i] + 1])):
             feature = (indices[at], first)

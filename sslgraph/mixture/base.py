@@ -23,12 +23,13 @@ from sslgraph.learning.estimator import Transduction
 from sslgraph.learning.labels import UNLABELED, encode_labels, match_labels
 from sslgraph.learning.logits import Logits, new_logits
 from sslgraph.learning.loop import SemiSupervisedClassifier
+from sslgraph.learning.overrule import follow_labeled_copies
 from sslgraph.learning.prior import ClassPrior, check_prior
-from sslgraph.learning.reach import WITHIN, Reach, training_result, with_guesses
+from sslgraph.learning.reach import Reach, training_result, usable_rows, with_guesses
+from sslgraph.mixture.batches import Rows
 from sslgraph.mixture.candidates import weight_grid
 from sslgraph.mixture.em import Fit, Schedule, absorb, run_em
 from sslgraph.mixture.model import IGNORED, Family, Mixture, Statistics
-from sslgraph.mixture.passes import Rows
 from sslgraph.mixture.selection import fit_best
 from sslgraph.mixture.start import FamilyMaker, Setting, first_mixture
 
@@ -120,6 +121,9 @@ class MixtureClassifier(SemiSupervisedClassifier):
     def _restore_family(self, state: State, n_components: int) -> Family:
         """The family whose `export` this is."""
 
+    def _tolerance(self, setting: Setting) -> float:
+        return self.tol
+
     def _settled_parameters(self, thinning: float) -> dict[str, Any]:
         form = getattr(self, f"{self._form_name}_")
         return {self._form_name: form, "unlabeled_weight": self.unlabeled_weight_ * thinning}
@@ -136,17 +140,17 @@ class MixtureClassifier(SemiSupervisedClassifier):
             form, per_class = getattr(self, self._form_name), int(self.components_per_class)
             settings, families_of = self._plan(rows, [Setting(form, w, per_class, prior) for w in weights], rng)
         batch_size = None if self.batch_size == "auto" else int(self.batch_size or len(codes))
-        schedule = Schedule(self.max_iter, self.tol, batch_size)
 
         @stage("EM")
         def fit_fully(setting: Setting) -> Fit:
             rng = np.random.default_rng(fitting)
             start = first_mixture(rows, families_of(rows), setting, rng)
+            schedule = Schedule(self.max_iter, self._tolerance(setting), batch_size)
             return run_em(start, rows, setting.unlabeled_weight, schedule, rng, advance)
 
         setting, fit, trials = fit_best(rows, families_of, settings, fit_fully, np.random.default_rng(choosing))
         if not fit.converged:
-            gain = f"The last step gained {fit.last_gain:.3g} a row, and tol is {self.tol}."
+            gain = f"The last step gained {fit.last_gain:.3g} a row, and the tolerance is {self._tolerance(setting):g}."
             warn(f"EM reached max_iter={self.max_iter}. {gain}", ConvergenceWarning)
         self.unlabeled_weight_ = setting.unlabeled_weight
         self.trials_: _Trials = [trial.describe(self._form_name) for trial in trials]
@@ -163,17 +167,17 @@ class MixtureClassifier(SemiSupervisedClassifier):
         return self._adopt(fit, X, codes, verdicts)
 
     def _screen(self, X: Matrix, codes: np.ndarray, reach: Reach) -> tuple[Rows, np.ndarray]:
-        """The rows to learn from, and the verdicts on all. A wild row spoils a Gaussian even if it has a label."""
-        verdicts = reach.verdicts(X)
-        left_out = (verdicts != WITHIN) & (codes == UNLABELED if self._takes_counts else True)
-        return Rows.of(X, np.where(left_out, IGNORED, codes) if left_out.any() else codes, len(self.classes_)), verdicts
+        """The rows to learn from, and the verdicts on all."""
+        usable = usable_rows(verdicts := reach.verdicts(X), codes)
+        return Rows.of(X, codes if usable.all() else np.where(usable, codes, IGNORED), len(self.classes_)), verdicts
 
     def _adopt(self, fit: Fit, X: Matrix, codes: np.ndarray, verdicts: np.ndarray) -> Transduction:
         self._mixture, self.converged_ = fit.mixture, fit.converged
         self.history_, self.n_passes_ = np.append(self.history_, fit.history), self.n_passes_ + fit.passes
         self.n_iter_ = len(self.history_)
         with stage("label"):
-            return training_result(self._logits_of(X), verdicts, codes)
+            follow_labeled_copies(logits := self._logits_of(X), codes, X)
+        return training_result(logits, verdicts, codes)
 
     def _predict(self, X: Matrix) -> Transduction:
         return with_guesses(self._logits_of(X), self._reach.verdicts(X))

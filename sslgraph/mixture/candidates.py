@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from sslgraph.core.rows import is_thin, spread_rows
-from sslgraph.mixture.gaussian import MATRIX_TYPES
-from sslgraph.mixture.passes import Rows
+from sslgraph.core.features import Matrix
+from sslgraph.core.rows import THIN_SHARE, densify, is_thin, spread_rows
+from sslgraph.mixture.batches import Rows
 from sslgraph.mixture.shrinkage import MAX_RANK
 from sslgraph.mixture.start import Setting
 
@@ -16,7 +16,8 @@ _SAMPLE_ROWS = 256
 _TYPES = ("tied", "diag", "spherical", "full")
 _VALUES_FACTORED_ONCE = 1 << 23
 _VALUES_FACTORED_OFTEN = 1 << 20
-_COSTLY_VALUES = 1 << 12
+_VALUES_TRIED_TWICE = 1 << 15
+_LEAST_ROWS_A_COLUMN = 2
 
 
 def weight_grid(rows: Rows) -> list[float]:
@@ -47,13 +48,23 @@ def affordable_types(rows: Rows, unlabeled_weight: float, per_class: int) -> lis
 
 
 def gaussian_settings(rows: Rows, by_weight: list[Setting]) -> list[Setting]:
-    """Each with its covariance types. Without correlations, a middle weight is seldom better than both ends."""
-    large = covariance_values("full", rows, by_weight[0].per_class) > _COSTLY_VALUES
+    """Each with those covariance types that are worth the time."""
+    per_class = by_weight[0].per_class
+    # With fewer rows, each one shapes its component's matrix so much that EM never moves it to another.
+    full_can_learn = len(rows.codes) >= _LEAST_ROWS_A_COLUMN * rows.n_classes * per_class * rows.X.shape[1]
+    full_is_cheap = covariance_values("full", rows, per_class) <= _VALUES_TRIED_TWICE
+
+    def is_worthwhile(kind: str, setting: Setting) -> bool:
+        is_highest = setting is by_weight[-1]  # a middle weight seldom beats both ends, unless there are correlations
+        if setting is by_weight[0] or kind == "tied":
+            return True
+        return full_is_cheap or (is_highest and full_can_learn) if kind == "full" else is_highest
+
     return [
-        replace(setting, form=kind, costly=large and kind == "full" and setting is not by_weight[0])
+        replace(setting, form=kind)
         for setting in by_weight
-        for kind in affordable_types(rows, setting.unlabeled_weight, setting.per_class)
-        if kind in MATRIX_TYPES or setting is by_weight[0] or setting is by_weight[-1]
+        for kind in affordable_types(rows, setting.unlabeled_weight, per_class)
+        if is_worthwhile(kind, setting)
     ]
 
 
@@ -64,8 +75,32 @@ def row_total_grid(rows: Rows, rng: np.random.Generator) -> list[float]:
     """
     sample = rows.X[spread_rows(len(rows.codes), _SAMPLE_ROWS, rng)]
     values = (sample if isinstance(sample, np.ndarray) else sample.data).astype(np.float64)
+    if np.count_nonzero(values) >= THIN_SHARE * np.prod(sample.shape):
+        return [_rounded(_total_by_scatter(rows, sample, rng))]
     length = values.sum() / sample.shape[0] / np.diff(np.union1d(values, 0)).min(initial=np.inf)
-    weighted_text = length > _LONGEST_ROW and is_thin(rows.X)  # such as TF-IDF, which has no true length
-    if length < 2 * _SHORT_ROW or weighted_text:
-        return [_SHORT_ROW]
-    return [_SHORT_ROW, float(f"{min(length, _LONGEST_ROW):.2g}")]
+    has_length = 2 * _SHORT_ROW <= length <= _LONGEST_ROW  # TF-IDF has none
+    return [_SHORT_ROW, _rounded(length)] if has_length else [_SHORT_ROW]
+
+
+def _total_by_scatter(rows: Rows, sample: Matrix, rng: np.random.Generator) -> float:
+    """The total at which multinomials scatter as much as the rows of a class do, by Pearson's χ²."""
+    by_class = rows.labeled[np.lexsort((rng.random(len(rows.labeled)), rows.codes[rows.labeled]))]
+    paired = rng.permutation(np.flatnonzero(np.diff(rows.codes[by_class]) == 0))[:_SAMPLE_ROWS]
+    typical = _shares(sample)
+    if len(paired):
+        gaps = _shares(rows.X[by_class[paired]]) - _shares(rows.X[by_class[paired + 1]])
+    else:
+        gaps = typical - np.roll(typical, 1, axis=0)
+    expected = typical.mean(axis=0)
+    used = expected > 0
+    scatter = (np.square(gaps[:, used]) / expected[used]).sum() / (2 * len(gaps))
+    return float(np.clip((used.sum() - 1) / max(scatter, 1e-30), _SHORT_ROW, _LONGEST_ROW))
+
+
+def _shares(X: Matrix) -> np.ndarray:
+    X = densify(X).astype(np.float64)
+    return X / np.maximum(X.sum(axis=1, keepdims=True), np.finfo(np.float64).tiny)
+
+
+def _rounded(total: float) -> float:
+    return float(f"{total:.2g}")

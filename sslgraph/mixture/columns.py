@@ -8,9 +8,10 @@ import scipy.sparse as sp
 from sslgraph.core.errors import InputError
 from sslgraph.core.features import Matrix
 from sslgraph.core.rows import densify
+from sslgraph.mixture.batches import Batch, Rows
 from sslgraph.mixture.gaussian import centered_moments
 from sslgraph.mixture.model import IGNORED
-from sslgraph.mixture.passes import Batch, Rows, block_rows, total
+from sslgraph.mixture.passes import block_rows, total
 
 _SAMPLE_ROWS = 8192
 _ROUNDING = 1e-13
@@ -23,6 +24,8 @@ class Columns:
     """Positive. A constant column takes the mean of the others'."""
     tails: np.ndarray
     """Kurtosis over a Gaussian's, and at least 1. It is large for a column that is rarely set."""
+    compactness: np.ndarray
+    """About the share of the variance that lies within clusters, to judge by the column's shape alone."""
     two_valued: np.ndarray
     constant: np.ndarray
 
@@ -43,8 +46,9 @@ class Columns:
         sums = total(powers, sample, block_rows(rows.X, 1), 3 * mean.nbytes)
         skewness, kurtosis = sums[1:] / sums[0]
         unseen = flat & ~constant  # set more rarely than once in the sample
-        two_valued = unseen | (kurtosis - np.square(skewness) < 1.001)  # Pearson's bound, which only those attain
-        return cls(mean, variance, np.maximum(np.where(unseen, sample.size, kurtosis) / 3, 1), two_valued, constant)
+        slack = kurtosis - np.square(skewness) - 1  # in Pearson's bound: 0 for two values, and 2 for a Gaussian
+        two_valued, tails = unseen | (slack < 0.001), np.maximum(np.where(unseen, sample.size, kurtosis) / 3, 1)
+        return cls(mean, variance, tails, np.where(two_valued, 1, np.clip(slack / 2, 0.1, 1)), two_valued, constant)
 
 
 def _mean_and_variance(X: Matrix, batch: Batch, pivot: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,8 +11,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sslgraph.learning.labels import UNLABELED
+from sslgraph.mixture.batches import Rows
 from sslgraph.mixture.model import Mixture, Statistics
-from sslgraph.mixture.passes import Rows, expect, log_likelihood
+from sslgraph.mixture.passes import expect, log_likelihood
 
 _STEP_SIZE = 0.75
 """The share of a doubled batch in the running statistics. It has 2/3 of the rows, and the newer responsibilities."""
@@ -30,6 +31,8 @@ class Schedule:
     """The least gain in the objective, for each row's worth of weight, that is worth another step."""
     batch_size: int | None = None
     """Of the first steps. None leaves it to the family."""
+    refine: bool = True
+    """False stops where the batches would begin to grow."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,8 @@ class _Pace:
         tol = self.schedule.tol
         if self.size == self.n_rows:
             self.converged = abs(gain) < tol
+        elif not self.schedule.refine:
+            self.converged = gain < tol
         else:
             self.calm_steps = self.calm_steps + 1 if self.growing and abs(gain) < tol else 0
             self.converged = self.calm_steps == _CALM_STEPS
@@ -84,10 +89,11 @@ def run_em(
 ) -> Fit:
     """Raise Σ_labeled log p(x, y) + unlabeled_weight · Σ_unlabeled log p(x) - penalty, starting from `mixture`."""
     n_rows, unlabeled_mass = len(rows.codes), unlabeled_weight * rows.n_unlabeled
-    size = _first_batch_size(mixture, rows, schedule.batch_size) if unlabeled_mass else n_rows
+    size = first_batch_size(mixture, rows, schedule.batch_size) if unlabeled_mass else n_rows
     pace = _Pace(schedule, size, n_rows, mixture.family.n_parameters)
     # Two batches differ in likelihood by more than two steps do, so progress is measured on rows that stay the same.
-    monitor = None if size == n_rows else rows.em_batch(max(size // 2, _LEAST_MONITOR), unlabeled_weight, rng)
+    monitored = max(size // (2 if schedule.refine else 8), _LEAST_MONITOR)
+    monitor = None if size == n_rows else rows.em_batch(monitored, unlabeled_weight, rng)
     history: list[float] = []
     passes = 0.0
 
@@ -129,7 +135,7 @@ def is_closed_form(mixture: Mixture, unlabeled_mass: float) -> bool:
     return unlabeled_mass == 0 and mixture.weights.shape[1] == 1
 
 
-def _first_batch_size(mixture: Mixture, rows: Rows, batch_size: int | None) -> int:
+def first_batch_size(mixture: Mixture, rows: Rows, batch_size: int | None) -> int:
     if batch_size is not None:
         return min(max(batch_size, mixture.family.batch_rows(rows.X) // _LEEWAY), len(rows.codes))
     # Every step reads the labeled rows anyway, so a smaller batch than theirs would save little.

@@ -15,16 +15,17 @@ from sslgraph.core.features import Matrix, first_value
 from sslgraph.core.parameters import Count, NonNegative, Positive, check_parameters
 from sslgraph.core.state import State
 from sslgraph.mixture.base import MixtureClassifier, Plan, Tolerance
+from sslgraph.mixture.batches import Rows
 from sslgraph.mixture.candidates import covariance_values, gaussian_settings, row_total_grid
 from sslgraph.mixture.columns import Columns
 from sslgraph.mixture.gaussian import GaussianFamily, Gaussians
 from sslgraph.mixture.low_rank import LowRankFamily
 from sslgraph.mixture.multinomial import MultinomialFamily, Multinomials, mean_row, multinomial_family
-from sslgraph.mixture.passes import Rows
 from sslgraph.mixture.shrinkage import Shrinkage
 from sslgraph.mixture.start import Setting
 
 MAX_COVARIANCE_VALUES = 1 << 27
+_LONG_ROW = 1000
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -148,6 +149,10 @@ class SemiSupervisedNB(MixtureClassifier):
         ends = by_weight[:1] + by_weight[1:][-1:]
         settings = [replace(setting, form=total) for setting in ends for total in totals]
         return settings, lambda part: partial(multinomial_family, part, mean, alpha)
+
+    def _tolerance(self, setting: Setting) -> float:
+        """The likelihood of a row grows with its total, and so do gains that change no label."""
+        return self.tol * max((setting.form or 0) / _LONG_ROW, 1)
 
     def _restore_family(self, state: State, n_components: int) -> MultinomialFamily:
         return MultinomialFamily.restore(state, n_components, self.n_features_in_)

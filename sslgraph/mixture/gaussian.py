@@ -241,5 +241,5 @@ def centered_moments(X: Matrix, origin: np.ndarray, weights: np.ndarray) -> tupl
 
 
 def _squared(X: sp.csr_array) -> sp.csr_array:
-    squares = np.square(np.clip(X.data, -_LARGEST, _LARGEST, dtype=np.float64))
+    squares = np.square(X.data if X.dtype == np.float32 else X.data.clip(-_LARGEST, _LARGEST), dtype=np.float64)
     return sp.csr_array((squares, X.indices, X.indptr), shape=X.shape)

@@ -10,8 +10,9 @@ from sslgraph.core.parameters import Positive
 from sslgraph.core.rows import values_per_row
 from sslgraph.core.state import State
 from sslgraph.linalg.products import FeatureProducts
+from sslgraph.mixture.batches import Rows
 from sslgraph.mixture.model import Statistics
-from sslgraph.mixture.passes import Rows, block_rows, count
+from sslgraph.mixture.passes import block_rows, count
 
 _UNIFORM_SHARE = 0.1
 """Of the background, so that it gives every column some probability."""

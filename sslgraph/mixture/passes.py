@@ -1,8 +1,6 @@
 """Passes over chosen rows, on all threads or on Dask's workers, in memory that does not grow with the rows."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
 from operator import iadd
 from typing import Any, TypeVar
 
@@ -11,87 +9,12 @@ import numpy as np
 from sslgraph.core.executor import map_blocks, thread_count
 from sslgraph.core.features import Matrix
 from sslgraph.core.partitioned import Partitioned
-from sslgraph.core.rows import BLOCK_VALUES, is_thin, spread_rows, take, values_per_row
-from sslgraph.learning.labels import UNLABELED
-from sslgraph.mixture.model import IGNORED, Family, Mixture, Statistics, gather
+from sslgraph.core.rows import BLOCK_VALUES, is_thin, take, values_per_row
+from sslgraph.mixture.batches import Batch
+from sslgraph.mixture.model import Family, Mixture, Statistics, gather
 
 Result = TypeVar("Result")
 _WAVE_BYTES = 32 << 20
-
-
-@dataclass(frozen=True)
-class Batch:
-    X: Matrix
-    size: int
-    block: Callable[[int, int], tuple[slice | np.ndarray, np.ndarray]]
-    """`block(start, stop)` gives the rows of `X` in that part of the batch, and their codes."""
-    unlabeled_weight: float = 1.0
-
-    @classmethod
-    def of(cls, X: Matrix, rows: np.ndarray, codes: np.ndarray) -> "Batch":
-        return cls(X, len(rows), lambda start, stop: (rows[start:stop], codes[start:stop]))
-
-
-@dataclass(frozen=True)
-class Rows:
-    """What a mixture is fitted to."""
-
-    X: Matrix
-    codes: np.ndarray
-    """A class, `UNLABELED` or `IGNORED` for each row."""
-    n_classes: int
-    labeled: np.ndarray
-    """The rows whose class is used. Other rows that have one are held out altogether."""
-    n_unlabeled: int
-
-    @classmethod
-    def of(cls, X: Matrix, codes: np.ndarray, n_classes: int) -> "Rows":
-        return cls(X, codes, n_classes, np.flatnonzero(codes >= 0), int(np.count_nonzero(codes == UNLABELED)))
-
-    @cached_property
-    def class_counts(self) -> np.ndarray:
-        return np.bincount(self.codes[self.labeled], minlength=self.n_classes)
-
-    def component_shares(self, per_class: int) -> np.ndarray:
-        """How to divide imaginary rows among the components.
-
-        Equal parts would blur a small class more than a large one, and in many dimensions that alone decides.
-        """
-        counts = np.maximum(self.class_counts, 1)
-        return np.repeat(counts / (counts.sum() * per_class), per_class)
-
-    def batch(self, rows: np.ndarray) -> Batch:
-        return Batch.of(self.X, rows, self.codes[rows])
-
-    def em_batch(self, size: int, unlabeled_weight: float, rng: np.random.Generator) -> Batch:
-        """The labeled rows, and the unlabeled ones among `size` random rows, weighted to stand for all."""
-        n_rows, n_labeled = len(self.codes), len(self.labeled)
-        if unlabeled_weight * self.n_unlabeled == 0:
-            return self.batch(self.labeled)
-        sample = self._sample(size, rng, lambda codes: codes)
-        if size >= n_rows:
-            return replace(sample, unlabeled_weight=unlabeled_weight)
-
-        def block(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-            labeled = self.labeled[start:stop]
-            drawn, codes = sample.block(max(start - n_labeled, 0), max(stop - n_labeled, 0))
-            return np.r_[labeled, drawn], np.r_[self.codes[labeled], np.where(codes == UNLABELED, codes, IGNORED)]
-
-        return Batch(self.X, n_labeled + size, block, unlabeled_weight * n_rows / size)
-
-    def pooled_batch(self, size: int, rng: np.random.Generator) -> Batch:
-        """`size` random rows, or all if there are no more than that, as members of component 0."""
-        return self._sample(size, rng, lambda codes: np.where(codes == IGNORED, IGNORED, 0))
-
-    def _sample(self, size: int, rng: np.random.Generator, recode: Callable[[np.ndarray], np.ndarray]) -> Batch:
-        n_rows, seed = len(self.codes), int(rng.integers(2**63))
-
-        def block(start: int, stop: int) -> tuple[slice | np.ndarray, np.ndarray]:
-            part = slice(start, stop)
-            rows = part if size >= n_rows else spread_rows(n_rows, size, np.random.default_rng([seed, start]), part)
-            return rows, recode(self.codes[rows])
-
-        return Batch(self.X, min(size, n_rows), block)
 
 
 def block_rows(X: Matrix, n_components: int, densified: bool = False) -> int:

@@ -9,11 +9,12 @@ import numpy as np
 
 from sslgraph.core.features import Matrix
 from sslgraph.core.rows import densify
+from sslgraph.mixture.batches import Rows
 from sslgraph.mixture.columns import Columns
 from sslgraph.mixture.gaussian import CovarianceType, GaussianFamily, column_scatter, mean_offsets, mirrored
 from sslgraph.mixture.low_rank import LowRankFamily
 from sslgraph.mixture.model import Statistics
-from sslgraph.mixture.passes import Rows, block_rows, count, total
+from sslgraph.mixture.passes import block_rows, count, total
 
 MAX_RANK = 256
 _RESIDUAL_VALUES = 1 << 22
@@ -61,7 +62,7 @@ class Shrinkage:
     def _variances(self) -> np.ndarray:
         """(d,) variances within classes, helped out by a little of what all rows show."""
         columns, scatter = self.columns, column_scatter(self._moments).sum(axis=0)
-        within_share = 1.0
+        within_share = columns.compactness  # all there is to go by with one label a class
         if len(self.rows.labeled) > self._n_means and not columns.constant.all():
             within_share = np.clip((scatter / columns.variance)[~columns.constant].mean() / self._freedom, 1e-6, 1)
         cautious = within_share * columns.variance * columns.tails

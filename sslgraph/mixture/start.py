@@ -11,8 +11,9 @@ from sklearn.metrics.pairwise import euclidean_distances
 from sslgraph.core.features import Matrix
 from sslgraph.core.rows import fill_rows, is_thin, spread_rows
 from sslgraph.learning.labels import UNLABELED
+from sslgraph.mixture.batches import Batch, Rows
 from sslgraph.mixture.model import Family, Mixture
-from sslgraph.mixture.passes import Batch, Rows, count
+from sslgraph.mixture.passes import count
 
 FamilyMaker = Callable[[Any, float, int], Family]
 """Takes a setting's form, unlabeled weight and components a class."""
@@ -26,8 +27,6 @@ class Setting:
     unlabeled_weight: float
     per_class: int
     class_prior: np.ndarray | None
-    costly: bool = False
-    """Whether it is tried only if the cheaper settings speak for it."""
 
 
 def first_mixture(rows: Rows, make_family: FamilyMaker, setting: Setting, rng: np.random.Generator) -> Mixture:

@@ -47,9 +47,14 @@ class Trial:
     def losses(self) -> np.ndarray:
         """Each row's Brier score, a steadier measure than its error, at the temperature that suits the rows best."""
         _, truth, logits = (np.concatenate(parts) for parts in zip(*self.folds, strict=True))
-        own = truth[:, None] == np.arange(logits.shape[1])
-        scores = (np.square(softmax(scale * logits, axis=1) - own).sum(axis=1) / 2 for scale in _INVERSE_TEMPERATURES)
-        return min(scores, key=lambda rows: rows.sum())
+        own, logits = truth[:, None] == np.arange(logits.shape[1]), logits - logits.max(axis=1, keepdims=True)
+
+        def brier(scale: float) -> np.ndarray:
+            odds = np.exp(scale * logits)
+            errors = odds / odds.sum(axis=1, keepdims=True) - own
+            return np.einsum("ij,ij->i", errors, errors) / 2
+
+        return min(map(brier, _INVERSE_TEMPERATURES), key=np.sum)
 
     def is_credible(self) -> bool:
         """Whether it makes not many more mistakes than its own probabilities foresee."""

@@ -15,6 +15,7 @@ _STANDARD_ERRORS = 1.5
 _SIGNIFICANCE = 0.01
 _BIAS = 0.15  # the share of rows by which a wholly untrusted SVM may miss the class sizes
 _LEAST_SHARE = 1 / 3  # of its estimated size, below which no class may shrink
+_WILD_SCORE = 10.0
 _SURELY_PRESENT = 3  # rows that the labels' proportions must promise a class before it is owed one
 
 
@@ -29,6 +30,13 @@ def rescaled(bounds: np.ndarray, size: int, n_unlabeled: int) -> np.ndarray:
     return np.array([bounds[0] * size // n_unlabeled, -(-bounds[1] * size // n_unlabeled)])
 
 
+def middle(bounds: np.ndarray, n_unlabeled: int) -> np.ndarray:
+    """Bounds that leave no choice, each as far along its range as the others."""
+    lower, upper = bounds
+    spare = n_unlabeled - lower.sum()
+    return np.tile(lower + apportion(upper - lower, spare) if spare else lower, (2, 1))
+
+
 def plausible_counts(labeled: np.ndarray, given: np.ndarray, unlabeled: np.ndarray, n_unlabeled: int) -> np.ndarray:
     """The least and the most of `n_unlabeled` rows in each class.
 
@@ -39,7 +47,8 @@ def plausible_counts(labeled: np.ndarray, given: np.ndarray, unlabeled: np.ndarr
 
     # On wide data the scores of unseen rows shrink towards the mean, where the commonest label wins. The more they
     # shrink, the less the SVM knows about class sizes.
-    center, spread, unseen_spread = labeled.mean(axis=0), labeled.var(axis=0).sum(), unlabeled.var(axis=0).sum()
+    tame, tame_unlabeled = (scores.clip(-_WILD_SCORE, _WILD_SCORE) for scores in (labeled, unlabeled))
+    center, spread, unseen_spread = tame.mean(axis=0), tame.var(axis=0).sum(), tame_unlabeled.var(axis=0).sum()
     trust = min(unseen_spread / spread, 1) if min(spread, unseen_spread) > 0 else 1
     restored = center + (unlabeled - center) / np.sqrt(trust)
     shares = _shares(restored)

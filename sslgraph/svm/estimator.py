@@ -1,33 +1,32 @@
 """The transductive SVM as a scikit-learn estimator."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import numpy as np
-import scipy.sparse as sp
 from pydantic import Field
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from sslgraph.core.errors import warn
-from sslgraph.core.executor import map_blocks, threads
-from sslgraph.core.features import Matrix, check_features
+from sslgraph.core.executor import threads
+from sslgraph.core.features import Matrix
 from sslgraph.core.parameters import Count, NonNegative, Positive, random_generator
 from sslgraph.core.progress import stage
 from sslgraph.core.rows import BLOCK_VALUES, fill_rows, values_per_row
 from sslgraph.core.state import State
 from sslgraph.learning.estimator import Transduction
-from sslgraph.learning.folds import copy_groups, with_few_unlabeled
+from sslgraph.learning.folds import with_few_unlabeled
 from sslgraph.learning.labels import UNLABELED
-from sslgraph.learning.logits import Logits, best_classes, block_rows, fill, new_logits
+from sslgraph.learning.logits import Logits, best_classes, new_logits
 from sslgraph.learning.loop import SemiSupervisedClassifier
+from sslgraph.learning.overrule import follow_labeled_copies, overrule, overrule_copies
 from sslgraph.learning.prior import ClassPrior, check_prior
-from sslgraph.learning.reach import WITHIN, Reach, training_result, with_guesses
-from sslgraph.linalg.product_views import ScaledProducts, products_of
+from sslgraph.learning.reach import Reach, training_result, usable_rows, with_guesses
+from sslgraph.linalg.product_views import products_of
 from sslgraph.linalg.products import FeatureProducts
-from sslgraph.svm.compaction import compacting_basis
+from sslgraph.svm.coordinates import Coordinates
 from sslgraph.svm.search import Settings, Solution, class_scores, solve
-from sslgraph.svm.spread import evening_factors, measure_spread
 
 _COST = 5.0  # of a labeled row, where the rows' mean squared distance from their mean is 1
 _UNLABELED_WEIGHT = 1 / 3  # of all unlabeled rows together, against that of the labeled rows
@@ -93,11 +92,25 @@ class TransductiveSVM(SemiSupervisedClassifier):
 
     def _fit(self, X: Matrix, codes: np.ndarray) -> Transduction:
         prior, rng = check_prior(self.class_prior, self.classes_), random_generator(self.random_state)
+        guarded = self.C_labeled == self.C_unlabeled == "auto"  # a given cost asks for the objective as it is written
         with stage("tsvm"):
-            self._reach = Reach.of(X, codes, rng) if self._is_guarded else Reach.everywhere(X.shape[1])
-            verdicts = self._reach.verdicts(X)
-            solution = self._solve(X, codes, verdicts == WITHIN, prior, rng)
-        self.coef_, self.intercept_ = np.ascontiguousarray(solution.weights.T), solution.intercepts
+            self._reach = Reach.of(X, codes, rng) if guarded else Reach.everywhere(X.shape[1])
+            usable = usable_rows(verdicts := self._reach.verdicts(X), codes)
+            typical = with_few_unlabeled(codes, rng) if guarded else np.arange(len(codes))
+            space = Coordinates.of(X, typical[usable[typical]], even_out=guarded)
+            self._set_costs(float(space.spread.variances.sum()), int(np.count_nonzero(codes == UNLABELED)), len(codes))
+            settings = Settings(
+                n_classes=len(self.classes_),
+                C_labeled=self.C_labeled_,
+                C_unlabeled=self.C_unlabeled_,
+                squared=self.loss == "squared_hinge",
+                prior=prior,
+                tol=self.tol,
+                max_iter=self.max_iter,
+                every_row=not guarded,
+            )
+            solution = solve(space, codes, usable, settings, rng)
+        self.coef_, self.intercept_ = np.ascontiguousarray((space.basis @ solution.weights).T), solution.intercepts
         self.cost_history_, self.objective_history_ = np.array(solution.history).T.copy()
         self.class_bounds_, self.n_iter_, self.converged_ = solution.bounds, len(solution.history), solution.converged
         if not self.converged_:
@@ -107,37 +120,8 @@ class TransductiveSVM(SemiSupervisedClassifier):
             )
             warn(message, ConvergenceWarning)
         logits = self._logits_of(X, solution.offsets)
-        _impose(solution, logits, may_split_copies=prior is not None)
+        _impose(solution, logits, X, codes, exactly=prior is not None)
         return training_result(logits, verdicts, codes, keep_classes=prior is not None)
-
-    @property
-    def _is_guarded(self) -> bool:
-        """Given a cost, it minimizes the objective as it is written."""
-        return self.C_labeled == self.C_unlabeled == "auto"
-
-    def _solve(
-        self, X: Matrix, codes: np.ndarray, reached: np.ndarray, prior: np.ndarray | None, rng: np.random.Generator
-    ) -> Solution:
-        """It is solved in other coordinates where that is better or quicker, but the weights are those of `X`."""
-        unlabeled, guarded = codes == UNLABELED, self._is_guarded
-        measured = with_few_unlabeled(codes, rng) if guarded else np.arange(len(codes))
-        measured = measured[reached[measured] | ~unlabeled[measured]]
-        spread = measure_spread(X, measured)
-        factors = evening_factors(spread) if guarded else None
-        spread = spread if factors is None else spread.scaled(factors)
-        self._set_costs(float(spread.variances.sum()), int(unlabeled.sum()), len(codes))
-
-        if (basis := compacting_basis(X, factors)) is not None:
-            X = check_features(X @ basis)
-            products, spread = products_of(X), measure_spread(X, measured)
-        elif factors is not None:
-            products, basis = ScaledProducts(products_of(X), factors), sp.diags_array(factors)
-        else:
-            products = products_of(X)
-        costs, limits = (self.C_labeled_, self.C_unlabeled_), (self.tol, self.max_iter, not guarded)
-        settings = Settings(len(self.classes_), *costs, self.loss == "squared_hinge", prior, *limits)
-        solution = solve(products, spread, codes, np.flatnonzero(unlabeled & reached), settings, rng)
-        return solution if basis is None else replace(solution, weights=basis @ solution.weights)
 
     def _settled_parameters(self, thinning: float) -> dict[str, Any]:
         return {} if self.C_unlabeled == "auto" else {"C_unlabeled": self.C_unlabeled_ * thinning}
@@ -186,25 +170,12 @@ class TransductiveSVM(SemiSupervisedClassifier):
         self._reach = Reach.restore(state, n_classes, self.n_features_in_)
 
 
-def _impose(solution: Solution, logits: Logits, *, may_split_copies: bool) -> None:
-    """Move the logits just enough that each row's guessed class is its likeliest."""
+def _impose(solution: Solution, logits: Logits, X: Matrix, codes: np.ndarray, *, exactly: bool) -> None:
+    """Make each guess its row's likeliest class. Unless the counts must hold `exactly`, copies go the same way."""
     disputed = best_classes(logits)[solution.guessed] != solution.guesses
-    rows, imposed = solution.guessed[disputed], np.full(len(logits), UNLABELED, np.int32)
-    imposed[rows] = solution.guesses[disputed]
-    if len(rows) and not may_split_copies:  # a bound may fall among the copies of a row, which then go the same way
-        peaks = np.concatenate(
-            map_blocks(lambda *span: logits[slice(*span)].max(axis=1), len(logits), block_rows(logits))
-        )
-        alike = np.flatnonzero(np.isin(peaks, peaks[rows]))
-        groups = copy_groups(logits[alike], np.arange(len(alike)))
-        of_group = np.full(len(alike), UNLABELED)
-        of_group[groups[np.searchsorted(alike, rows)]] = imposed[rows]
-        imposed[alike] = of_group[groups]
-
-    def lifted(rows: np.ndarray) -> np.ndarray:
-        block = logits[rows]
-        best = block.max(axis=1)
-        block[np.arange(len(rows)), imposed[rows]] = best + 1e-5 * (1 + np.abs(best))
-        return block
-
-    fill(logits, np.flatnonzero(imposed != UNLABELED), lifted)
+    rows, guesses = solution.guessed[disputed], solution.guesses[disputed]
+    if exactly:
+        overrule(logits, rows, guesses)
+    else:
+        overrule_copies(logits, rows, guesses, X, codes == UNLABELED)
+        follow_labeled_copies(logits, codes, X)

@@ -15,12 +15,11 @@ from sslgraph.core.progress import advance
 from sslgraph.learning.labels import UNLABELED
 from sslgraph.learning.quota import assign
 from sslgraph.linalg.blocks import BLOCK_ROWS
-from sslgraph.linalg.product_views import Products
 from sslgraph.linalg.products import MAX_COLUMNS
 from sslgraph.svm import kernels
-from sslgraph.svm.balance import exact_counts, plausible_counts, rescaled
+from sslgraph.svm.balance import exact_counts, middle, plausible_counts, rescaled
+from sslgraph.svm.coordinates import Coordinates
 from sslgraph.svm.solver import Machines, Problem
-from sslgraph.svm.spread import Spread
 
 _FIRST_WEIGHT = 0.01  # of all unlabeled rows together in the first stage, against that of the labeled rows
 _GROWTH = 2.5
@@ -68,17 +67,14 @@ class Solution:
 
 
 def solve(
-    products: Products,
-    spread: Spread,
-    codes: np.ndarray,
-    pool: np.ndarray,
-    settings: Settings,
-    rng: np.random.Generator,
+    space: Coordinates, codes: np.ndarray, usable: np.ndarray, settings: Settings, rng: np.random.Generator
 ) -> Solution:
-    """Minimize the objective over the labeled rows and the `pool` of unlabeled ones."""
-    labeled, unlabeled = np.flatnonzero(codes != UNLABELED), np.flatnonzero(codes == UNLABELED)
-    given, transductive = codes[labeled], len(pool) > 0 and settings.C_unlabeled > 0
-    search = _Search(products, spread, labeled, given, settings, rng)
+    """Minimize the objective over the `usable` rows."""
+    is_labeled = codes != UNLABELED
+    labeled, pool = np.flatnonzero(usable & is_labeled), np.flatnonzero(usable & ~is_labeled)
+    given, unlabeled = codes[labeled], np.flatnonzero(~is_labeled)
+    transductive = len(pool) > 0 and settings.C_unlabeled > 0
+    search = _Search(space, labeled, given, settings, rng)
     search.run_stage(0.0, settings.tol if transductive else settings.tol**2, settings.max_iter)
     bounds = np.outer([0, len(pool)], np.ones(settings.n_classes, np.int64))
 
@@ -90,20 +86,20 @@ def solve(
             bounds = plausible_counts(of_labeled, given, of_unlabeled, len(pool))
         else:
             bounds[:] = exact_counts(settings.prior, given, len(pool))
-        search.balance(bounds)
+        search.balance(middle(bounds, len(pool)))  # left a choice too early, it drifts to the commonest label
         *early, last = _schedule(_FIRST_WEIGHT * settings.C_labeled * len(labeled) / len(pool), settings.C_unlabeled)
         for done, cost in enumerate(early, 1):
             search.run_stage(cost, _STAGE_TOLERANCE, min(_STAGE_ROUNDS, settings.max_iter), rough=True)
             advance(done / (len(early) + 2))
         if len(late_rows):
             search.add(late_rows, len(pool))
-            search.balance(bounds)
+        search.balance(bounds)
         search.run_stage(last, settings.tol, settings.max_iter)
 
     if settings.prior is None:
         bounds[1] += len(unlabeled) - len(pool)
     elif len(unlabeled):  # it counts every row
-        bounds[:] = exact_counts(settings.prior, given, len(unlabeled))
+        bounds[:] = exact_counts(settings.prior, codes[is_labeled], len(unlabeled))
         search.add(np.setdiff1d(unlabeled, search.guessed, assume_unique=True), len(unlabeled))
         search.balance(bounds)
     return search.conclude(bounds)
@@ -138,20 +134,16 @@ class _Search:
     """The machines and the guesses. Its rows are the labeled ones, and then the unlabeled ones as they are added."""
 
     def __init__(
-        self,
-        products: Products,
-        spread: Spread,
-        labeled: np.ndarray,
-        given: np.ndarray,
-        settings: Settings,
-        rng: np.random.Generator,
+        self, space: Coordinates, labeled: np.ndarray, given: np.ndarray, settings: Settings, rng: np.random.Generator
     ) -> None:
-        self._all_products, self._spread, self._settings, self._rng = products, spread, settings, rng
-        self._labeled, self._labels, self._products = labeled, given, products.take(labeled)
+        self._space, self._settings, self._rng = space, settings, rng
+        self._labeled, self._labels = labeled, given
         self.guessed, self._pool_size = labeled[:0], 0
         columns = _columns(settings.n_classes)
         groups = (columns[start : start + MAX_COLUMNS] for start in range(0, len(columns), MAX_COLUMNS))
-        self._machines = [Machines(self._products, spread, group, settings.squared) for group in groups]
+        self._machines = [
+            Machines(space.products.take(labeled), space.spread, group, settings.squared) for group in groups
+        ]
         self._offsets = np.zeros(settings.n_classes)
         self._history: list[Round] = []
 
@@ -159,9 +151,9 @@ class _Search:
         """Take in more unlabeled rows. Together with those so far, they stand for `pool_size` rows."""
         self.guessed, self._pool_size = np.concatenate([self.guessed, rows]), pool_size
         self._labels = np.concatenate([self._labels, np.full(len(rows), UNLABELED, self._labels.dtype)])
-        self._products = self._all_products.take(np.concatenate([self._labeled, self.guessed]))
+        products = self._space.products.take(np.concatenate([self._labeled, self.guessed]))
         for machines in self._machines:
-            machines.widen(self._products)
+            machines.widen(products)
 
     def balance(self, bounds: np.ndarray) -> None:
         """Guess anew, and from now on, within the rows' share of the pool's `bounds`."""
@@ -170,9 +162,10 @@ class _Search:
 
     def run_stage(self, cost: float, tol: float, max_rounds: int, *, rough: bool = False) -> None:
         """Run rounds, and keep the best. A step on the hinge may be worse, and guesses then wait for a better one."""
-        costs = np.full(len(self._labels), row_cost := cost * self._pool_size / max(len(self.guessed), 1))
+        row_cost = cost * (self._pool_size / max(len(self.guessed), 1))
+        costs = np.full(len(self._labels), row_cost)
         costs[: len(self._labeled)] = self._settings.C_labeled
-        problem, least = Problem.of(self._labels, costs, self._spread, self._rng), np.inf
+        problem, least = Problem.of(self._labels, costs, self._space.spread, self._rng), np.inf
         for _ in range(max_rounds):
             gain = sum(machines.improve(problem) for machines in self._machines)
             objective = sum(machines.objective(problem) for machines in self._machines)

@@ -8,11 +8,10 @@ import scipy.sparse as sp
 from sslgraph.core.errors import InputError
 from sslgraph.core.executor import map_rows
 from sslgraph.core.features import Matrix
-from sslgraph.core.rows import BLOCK_VALUES
+from sslgraph.core.rows import BLOCK_VALUES, values_per_row
 from sslgraph.linalg.product_views import products_of
 
 _FAR = 10.0  # times the distance from the mean within which nine rows in ten lie
-_OTHER_UNITS = 20.0  # times the median column's range
 _MAX_PASSES = 4
 _MAX_RANGE = 1e60  # costs and curvatures hold its fourth power
 
@@ -29,7 +28,7 @@ class Spread:
 
 def measure_spread(X: Matrix, rows: np.ndarray) -> Spread:
     """Of these rows, less any that are so far from the rest that they alone would decide it."""
-    block_rows = max(1, X.shape[0] ** 2 * max(BLOCK_VALUES, 8 * X.shape[1]) // (X.size + X.shape[0]) // len(rows))
+    block_rows = int(max(BLOCK_VALUES, 8 * X.shape[1]) / values_per_row(X) * X.shape[0] / len(rows)) + 1
     products, near = products_of(X), np.zeros(X.shape[0], bool)
     near[rows] = True
     for passes_left in reversed(range(_MAX_PASSES)):
@@ -48,18 +47,6 @@ def measure_spread(X: Matrix, rows: np.ndarray) -> Spread:
             break
         near[rows[far]] = False
     return Spread(mean, (ranges > 0) * np.sum(by_column, axis=0) / len(rows), ranges)
-
-
-def evening_factors(spread: Spread) -> np.ndarray | None:
-    """A factor for each column, if some are in very different units.
-
-    One cost for all weights would otherwise leave no say to the columns with small units.
-    """
-    ranges = spread.ranges[spread.ranges > 0]
-    usual = np.quantile(ranges, 0.5, method="lower") if len(ranges) else 0
-    if spread.ranges.max() <= _OTHER_UNITS * usual:
-        return None
-    return usual / np.maximum(spread.ranges, usual)
 
 
 def _summarize(X: Matrix, near: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, ...]:

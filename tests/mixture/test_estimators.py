@@ -153,20 +153,21 @@ def test_a_far_row_harms_no_other(model, distance, dtype):
     assert np.array_equal(clone(model).fit_predict(np.vstack([X, far]), np.append(y, 0)), np.append(truth, 0))
 
 
-def test_a_far_cluster_without_labels_is_marked():
-    X, truth = make_blobs(600, centers=[[0, 0], [50, 0], [110, 0]], random_state=0)
-    with pytest.warns(DataWarning, match="200 of the rows"):
-        model = SemiSupervisedGMM().fit(X, keep(truth, [5, 5, 0]))
-    assert np.array_equal(model.reached_, truth < 2)
-    assert np.array_equal(model.transduction_, np.minimum(truth, 1))
-    assert model.label_distributions_[truth == 2].max() < 0.6
+def test_one_label_on_each_of_two_far_blobs_among_columns_of_noise():
+    X, truth = make_blobs(400, centers=100 * np.eye(2, 5), random_state=1)
+    assert np.array_equal(SemiSupervisedGMM().fit_predict(X, keep(truth, 1)), truth)
 
 
-def test_empty_texts_are_marked():
-    X, truth = texts(300, 200)
-    with pytest.warns(DataWarning, match="2 of the rows"):
-        model = SemiSupervisedNB().fit(sp.vstack([X, sp.csr_array((2, 200))]), np.append(keep(truth, 5), [-1, -1]))
-    assert np.flatnonzero(~model.reached_).tolist() == [300, 301]
+def test_the_row_total_of_dense_counts_is_about_their_length():
+    rng = np.random.default_rng(0)
+    truth = np.arange(600) % 2
+    X = rng.multinomial(400, rng.dirichlet(np.full(20, 5), 2)[truth])
+    assert SemiSupervisedNB().fit(X, keep(truth, 30)).row_total_ == pytest.approx(400, rel=0.2)
+
+
+def test_naive_bayes_keeps_the_cluster_of_a_rare_label():
+    X, truth = blobs((500, 500))
+    assert SemiSupervisedNB().fit(X, keep(truth, [10, 1])).score(X, truth) > 0.99
 
 
 @each(GAUSSIANS)

@@ -97,3 +97,19 @@ def test_more_classes_than_one_vector_or_one_block_holds(n_classes):
     np.testing.assert_array_equal(model.transduction_, truth)
     np.testing.assert_allclose(model.decision_function(X), X @ model.coef_.T + model.intercept_, atol=1e-9)
     assert model.objective_history_[-1] == pytest.approx(fitted_objective(model, X, y))
+
+
+def test_sampled_stages_and_hessians_end_at_the_minimum_over_all_rows(monkeypatch):
+    monkeypatch.setattr("sslgraph.svm.search._EARLY_ROWS", 500)
+    monkeypatch.setattr("sslgraph.svm.search._MOST_OUTPUTS", 1000)
+    X, y = make_classification(8000, 10, random_state=0)
+    y[30:] = -1
+    model = TransductiveSVM(C_labeled=1, C_unlabeled=1e-3, tol=1e-7).fit(X, y)
+    problem = X, 2 * model.transduction_ - 1, np.where(y < 0, 1e-3, 1), "squared_hinge"
+    assert model.objective_history_[-1] == pytest.approx(objective(*oracle(*problem), *problem), rel=1e-6)
+
+
+def test_merging_the_columns_of_wide_rows_leaves_the_weights():
+    X, y = sp.random_array((60, 2000), density=0.01, format="csr", rng=0), np.arange(60) % 2
+    sparse, dense = (TransductiveSVM(C_labeled=1).fit(form, y) for form in (X, X.toarray()))
+    np.testing.assert_allclose(sparse.coef_, dense.coef_, atol=1e-4)
