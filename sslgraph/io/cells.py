@@ -115,6 +115,7 @@ def day_comes_first(column: pa.ChunkedArray) -> bool | None:
     """The order in dates like 31/01/2024, or None if the column does not show it."""
     if not holds_text(column):
         return None
+    column = column.filter(pc.match_substring_regex(column, rf"^\s*{_DAY_AND_MONTH.pattern}"))
     parts = [match.groups() for text in distinct(column)[1] if (match := _DAY_AND_MONTH.match(text.strip()))]
     day_first = any(int(first) > 12 or mark == "." for first, mark, _ in parts)
     month_first = any(int(second) > 12 for _, _, second in parts)
@@ -123,6 +124,12 @@ def day_comes_first(column: pa.ChunkedArray) -> bool | None:
 
 def days(column: pa.ChunkedArray, name: str, day_first: bool | None) -> pa.ChunkedArray:
     """Days since 1970, with NaN where a cell holds no date."""
+    if holds_text(column):
+        for zone in None, "UTC":
+            with suppress(pa.ArrowInvalid):  # Arrow takes ISO 8601 only, and is much faster
+                filled(column[:1000]).cast(pa.timestamp("us", zone))  # it would go on past a failure
+                column = filled(column).cast(pa.timestamp("us", zone))
+                break
     if pa.types.is_timestamp(column.type):
         return pa.chunked_array([_since_1970(pd.to_datetime(column.to_pandas(), utc=True))])
     codes, texts = distinct(column)

@@ -10,7 +10,6 @@ import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from functools import reduce
 from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,7 @@ import pyarrow.csv
 
 from sslgraph.core.errors import InputError
 from sslgraph.io.cells import MISSING, is_missing
-from sslgraph.io.layout import TOP_ROWS, Layout, Row, find_layout, finish, gather, is_blank
+from sslgraph.io.layout import TOP_ROWS, Layout, Row, empty_rows, find_layout, finish, gather, is_blank
 from sslgraph.io.options import FileOptions
 from sslgraph.io.source import Bytes, as_one_string, plain_suffix, read_utf8
 from sslgraph.io.table import Table, is_id_name, name_key, position_of
@@ -179,13 +178,4 @@ def _read_regular(data: Bytes, delimiter: str, quotes: bool, layout: Layout, flo
         cells = pyarrow.csv.read_csv(pa.BufferReader(data), reading, parsing, converting)
     except pa.ArrowInvalid:
         return None
-    if layout.width == 1 or any(cells[name].null_count == 0 for name in floats):
-        return cells
-    in_use = [
-        column.is_valid() if column.type == pa.float64() else pc.not_equal(pc.utf8_trim_whitespace(column), "")
-        for column in cells.columns
-    ]
-    rows = reduce(pc.or_, in_use)
-    if pc.all(rows).as_py():
-        return cells
-    return None if floats else cells.filter(rows)  # as floats, a row of NA looks like an empty one
+    return None if floats and empty_rows(cells).any() else cells  # as floats, a row of NA looks like an empty one

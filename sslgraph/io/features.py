@@ -24,6 +24,7 @@ from sslgraph.io.parquet import ParquetTable
 from sslgraph.io.table import Table, listing
 
 _DENSE_WIDTH = 256
+_JOINED_ROWS = 8192
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -167,9 +168,16 @@ def _joined(blocks: list[Any], sparse: bool) -> Matrix:
     """Sparse for text, or where most features are one-hot and there are many. The rows at hand have no say."""
     width = sum(block.shape[1] for block in blocks)
     stored = sum(1 if sp.issparse(block) else block.shape[1] for block in blocks)
-    if len(blocks) == 1 and sparse:
-        return blocks[0]
     if sparse or width > max(_DENSE_WIDTH, 8 * stored):
-        return sp.hstack([sp.csr_array(block) for block in blocks], format="csr", dtype=np.float32)
-    dense = [block.toarray() if sp.issparse(block) else block for block in blocks]
-    return dense[0] if len(dense) == 1 else np.hstack(dense)
+        blocks = [sp.csr_array(block) for block in blocks]
+        return blocks[0] if len(blocks) == 1 else sp.hstack(blocks, format="csr", dtype=np.float32)
+    if len(blocks) == 1 and not sp.issparse(blocks[0]):
+        return blocks[0]
+    X = np.empty((blocks[0].shape[0], width), np.float32)
+
+    def fill(start: int, stop: int) -> None:
+        parts = (block[start:stop] for block in blocks)
+        np.concatenate([part.toarray() if sp.issparse(part) else part for part in parts], axis=1, out=X[start:stop])
+
+    map_blocks(fill, len(X), _JOINED_ROWS)
+    return X

@@ -1,5 +1,7 @@
 """The column that names each row."""
 
+from contextlib import suppress
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -10,7 +12,9 @@ from sslgraph.io.table import Table, is_id_name
 def id_keys(column: pa.ChunkedArray | pa.Array) -> pa.Array:
     """Ids as text that can be compared across files: 12, "12" and "12.0" are one id, and "012" is another."""
     if pa.types.is_floating(column.type):
-        column = filled(column).cast(pa.decimal128(38, 6))
+        column = filled(column)
+        with suppress(pa.ArrowInvalid):  # large whole numbers must not get an exponent
+            column = column.cast(pa.int64())
     text = pc.utf8_trim_whitespace(as_text(column))
     if pc.any(pc.ends_with(text, ".0")).as_py() or pa.types.is_decimal(column.type):
         text = pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1")

@@ -111,6 +111,11 @@ def _table_marker(counts: Counter[str]) -> str | None:
             "are unlabeled. Set `unlabeled` to -1 if both kinds are, or to null if -1 is a class."
         )
     if counts["-1"] and not counts[""]:
+        if len(counts) == 2:
+            raise InputError(
+                "-1 marks an unlabeled row, which leaves only one class. If -1 is a class, set `unlabeled` to null, "
+                "and leave the unlabeled rows' cells empty."
+            )
         return "-1"
     if suspects := [key for key in _MARKERS if counts[key]]:
         advice = f"Set `unlabeled` to {suspects[0]!r} if it marks unlabeled rows, or to null if it is a class."

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -91,23 +92,35 @@ def gather(rows: Iterable[Row], layout: Layout, keep_blank: bool = False) -> pa.
         return _padded(cells, layout.width)
 
     def is_row(cells: list[str]) -> bool:
-        is_empty_cell = len(cells) == layout.width == 1  # written as "", unlike an empty line
-        return (keep_blank or is_empty_cell or not is_blank(cells)) and cells != ["```"]
+        return (keep_blank or len(cells) == layout.width or not is_blank(cells)) and cells != ["```"]
 
     body = (fitted(line, cells) for line, cells in rows if line >= layout.first_line and is_row(cells))
     batches = []
     while batch := list(islice(body, 1 + 2**20 // layout.width)):
         columns = [pa.array(cells, pa.string()) for cells in zip(*batch, strict=True)]
         batches.append(pa.record_batch(columns, layout.names))
-    if not batches:
-        raise InputError("it has no rows below the header.")
     if short:
         warn(f"{len(short):,} rows have too few cells, the first on line {short[0]}. Their last cells count as empty.")
-    return pa.Table.from_batches(batches)
+    return pa.Table.from_batches(batches, pa.schema(dict.fromkeys(layout.names, pa.string())))
+
+
+def empty_rows(cells: pa.Table) -> np.ndarray:
+    empty = np.ones(len(cells), dtype=bool)
+    for column in cells.columns:
+        if empty.any():
+            is_text = column.type == pa.string()
+            empty &= (pc.equal(pc.utf8_trim_whitespace(column), "") if is_text else column.is_null()).to_numpy()
+    return empty
 
 
 def finish(cells: pa.Table, layout: Layout, options: FileOptions, **details: object) -> Table:
-    """Without a row of totals, and without margins: columns that have neither a name nor a value."""
+    """Without empty rows, a row of totals, or margins: columns that have neither a name nor a value."""
+    if layout.width > 1 and (empty := empty_rows(cells)).any():  # in a single column, "" is written on purpose
+        cells = cells.filter(~empty)
+        if empty.argmax() < len(cells):
+            warn(f"Rows with only empty cells are skipped, and get no row number: {empty.sum():,} of them.")
+    if not cells:
+        raise InputError("it has no rows below the header.")
     margins = [
         name
         for name, written in zip(layout.names, _padded(layout.header or [], layout.width), strict=True)

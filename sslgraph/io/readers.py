@@ -19,7 +19,7 @@ from sslgraph.io.labels import label_text
 from sslgraph.io.matrices import read_matrix_market, read_npy, read_npy_on_workers, read_npz, read_svmlight
 from sslgraph.io.options import FileOptions, Format
 from sslgraph.io.parquet import read_parquet
-from sslgraph.io.source import format_by_name, open_bytes, plain_suffix, read_utf8, reading
+from sslgraph.io.source import format_by_name, plain_suffix, read_utf8, reading, unpacked
 from sslgraph.io.table import Table
 from sslgraph.io.workbooks import read_workbook
 
@@ -98,8 +98,9 @@ def find_format(path: Path, options: FileOptions) -> Format:
         return known
     if plain_suffix(path) in (".csv", ".tsv"):
         return "csv"
-    with reading(path), open_bytes(path) as file:
-        lines = [line for line in file.read(1 << 16).splitlines() if line.strip() and not line.startswith(b"#")]
+    with reading(path), path.open("rb") as file:
+        top = unpacked(path, file).read(1 << 16)
+    lines = [line for line in top.splitlines() if line.strip() and not line.startswith(b"#")]
     return "svmlight" if 2 * sum(bool(_SVMLIGHT_LINE.match(line)) for line in lines) > len(lines) else "csv"
 
 

@@ -19,7 +19,7 @@ _MOSTLY = 0.8
 _LIST = re.compile(r"\[[\d\s,.eE+-]*\]")
 _FEW_VALUES = 50
 _CLEAR_LABELS = 20
-"""With fewer labeled rows, a column can follow the label by chance."""
+"""With fewer rows, a column can follow the label by chance."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def find_leak(name: str, column: pa.ChunkedArray, labels: np.ndarray, labeled: n
     if all(fold(texts[code]) == fold(str(label)) for code, label in pairs) and (clear or not texts[0][:1].isdigit()):
         return Verdict("ignore", "it repeats the label")
     elsewhere = distinct(column.filter(~labeled))[1]
-    if len(elsewhere) == 1 and elsewhere[0] not in texts:
+    if len(elsewhere) == 1 and (~labeled).sum() >= _CLEAR_LABELS and elsewhere[0] not in texts:
         return Verdict("ignore", "it is a code for the label")
     if clear:
         warn(

@@ -34,19 +34,19 @@ _SUFFIXES: dict[Format, tuple[str, ...]] = {
 }
 
 
-def _open_zip(path: Path) -> IO[bytes]:
-    with zipfile.ZipFile(path) as archive:
+def _open_zip(file: IO[bytes]) -> IO[bytes]:
+    with zipfile.ZipFile(file) as archive:
         names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
         if len(names) != 1:
             raise InputError(f"it holds {len(names)} files. Unpack the one that you mean.")
         return archive.open(names[0])
 
 
-_UNPACKERS: dict[str, Callable[[Path], Any]] = {
+_UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
-    ".zst": lambda path: pa.input_stream(path, compression="zstd"),
+    ".zst": lambda file: pa.input_stream(file, compression="zstd"),
     ".zip": _open_zip,
 }
 
@@ -82,16 +82,16 @@ def format_by_name(path: Path) -> Format | None:
     return next((name for name, suffixes in _SUFFIXES.items() if plain_suffix(path) in suffixes), None)
 
 
-def open_bytes(path: Path) -> IO[bytes]:
-    return _UNPACKERS.get(path.suffix.lower(), lambda path: path.open("rb"))(path)
+def unpacked(path: Path, file: IO[bytes]) -> IO[bytes]:
+    return _UNPACKERS[path.suffix.lower()](file) if is_packed(path) else file
 
 
 def is_packed(path: Path) -> bool:
     return path.suffix.lower() in _UNPACKERS
 
 
-def check_unpacked(path: Path, size: int) -> None:
-    if size > max(UNPACKED_BYTES, UNPACKED_RATIO * path.stat().st_size):
+def check_growth(packed_size: int, size: int) -> None:
+    if size > max(UNPACKED_BYTES, UNPACKED_RATIO * packed_size):
         raise InputError(
             f"it unpacks to over {UNPACKED_BYTES >> 20} MiB and over {UNPACKED_RATIO} times its size, which is the "
             "limit. If that is meant, save it as plain text."
@@ -100,13 +100,13 @@ def check_unpacked(path: Path, size: int) -> None:
 
 def read_bytes(path: Path) -> Bytes:
     """A plain file is mapped, not copied."""
-    with open_bytes(path) as file:
+    with path.open("rb") as file:
         if not is_packed(path) and path.stat().st_size:
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        data = bytearray()
-        while piece := file.read(1 << 24):
+        data, stream = bytearray(), unpacked(path, file)
+        while piece := stream.read(1 << 24):
             data += piece
-            check_unpacked(path, len(data))
+            check_growth(file.tell(), len(data))
         return data
 
 

@@ -14,15 +14,18 @@ from python_calamine import CalamineWorkbook
 from sslgraph.core.errors import InputError
 from sslgraph.io.layout import TITLE_ROWS, TOP_ROWS, Row, find_layout, finish, gather
 from sslgraph.io.options import FileOptions
-from sslgraph.io.source import check_unpacked, read_bytes
+from sslgraph.io.source import check_growth, read_bytes
 from sslgraph.io.table import Table, listing, name_key
+
+MAX_CELLS = 1 << 25
+"""With the empty ones between them: one stray cell in a far corner makes a small file huge."""
 
 
 def read_workbook(path: Path, options: FileOptions, wanted: Collection[str], keep_blank: bool) -> Table:
     file = io.BytesIO(read_bytes(path))
     if zipfile.is_zipfile(file):
         with zipfile.ZipFile(file) as archive:
-            check_unpacked(path, sum(member.file_size for member in archive.infolist()))
+            check_growth(path.stat().st_size, sum(member.file_size for member in archive.infolist()))
     file.seek(0)
     workbook = CalamineWorkbook.from_filelike(file)
     if options.sheet is not None and options.sheet not in workbook.sheet_names:
@@ -36,6 +39,11 @@ def read_workbook(path: Path, options: FileOptions, wanted: Collection[str], kee
 
 def _sheet_rows(workbook: CalamineWorkbook, name: str) -> list[Row]:
     sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+    if sheet.height * sheet.width > MAX_CELLS:
+        raise InputError(
+            f"sheet {name!r} spans {sheet.height:,} rows and {sheet.width:,} columns, but the limit is "
+            f"{MAX_CELLS:,} cells. Delete any stray cell, or save the sheet as CSV."
+        )
     first_line = (sheet.start or (0, 0))[0] + 1
     return [(line, list(map(_cell_text, cells))) for line, cells in enumerate(sheet.to_python(), first_line)]
 

@@ -32,13 +32,15 @@ def flat_map(X: Any, cosine: bool) -> np.ndarray:
     products -= products.mean(axis=0)
     products -= products.mean(axis=1, keepdims=True)
     axes = randomized_svd(products, 2, n_iter=2, random_state=0)[0]
-    points = (axes[:, 0] + 1j * axes[:, 1]) * 2 * np.sqrt(len(axes))
-    rng = np.random.default_rng(0)
-    for step in np.linspace(0.6, 0.02, _ROUNDS):
-        near = points[neighbors] - points[:, None]
-        far = points[rng.integers(len(points), size=(len(points), 2 * _NEIGHBORS))] - points[:, None]
-        pull, squares = near / (1 + np.abs(near) ** 2), np.abs(far) ** 2
-        points += step * (pull.sum(axis=1) / 2 - (far / ((0.05 + squares) * (1 + squares))).sum(axis=1))
+    points = ((axes[:, 0] + 1j * axes[:, 1]) * 2 * np.sqrt(len(axes))).astype(np.complex64)
+    rng, neighbors = np.random.default_rng(0), np.ascontiguousarray(neighbors.T)
+    for step in np.linspace(0.6, 0.02, _ROUNDS, dtype=np.float32):
+        near = points.take(neighbors) - points
+        far = points.take(rng.integers(len(points), size=(2 * _NEIGHBORS, len(points)))) - points
+        squares = far.real**2 + far.imag**2
+        pull = near * (0.5 / (1 + near.real**2 + near.imag**2))
+        push = far * (1 / ((0.05 + squares) * (1 + squares)))
+        points += step * (pull.sum(axis=0) - push.sum(axis=0))
     return _in_unit_square(np.column_stack([points.real, points.imag]))
 
 

@@ -1,6 +1,6 @@
 """What a job will need of this process's memory, so that one that cannot fit stops before it starts.
 
-The bytes a row come from measured peaks, which docs/scaling.md lists. They lean low: a refusal must be certain.
+The bytes a row come from measured peaks, which docs/scaling.md lists.
 """
 
 from collections.abc import Iterator
@@ -20,11 +20,13 @@ from sslgraph.io.parquet import parquet_shape
 from sslgraph.io.readers import find_format
 from sslgraph.io.source import reading
 from sslgraph.jobs.compute import size_in_bytes
+from sslgraph.jobs.schema import Job
 
-_LIBRARIES = 200e6
+_LIBRARIES = 400e6
 _LABEL_BYTES = 70
 """For each row: its label as read, as an object and as a code, and its line of the results."""
 _MIXTURES = ("gmm", "naive_bayes")
+_GRAPH_METHODS = ("harmonic", "spreading", "poisson")
 _MOST_DENSE_CLASSES = 64
 
 
@@ -46,15 +48,15 @@ class Demand:
     def row_bytes(self) -> int:
         classes, columns = self.n_classes, 1 if self.n_classes == 2 else self.n_classes
         if self.method in _MIXTURES:
-            fitting = 4 * classes
+            fitting = 50 + 4 * classes
         elif self.method == "tsvm":
             fitting = 50 + 16 * columns + 32 * min(columns, 24)
         else:
-            fitting = 240 + 22 * min(self.n_neighbors, self.n_rows) + 12 * min(classes, _MOST_DENSE_CLASSES)
+            fitting = 390 + 22 * min(self.n_neighbors, self.n_rows) + 12 * min(classes, _MOST_DENSE_CLASSES)
         return _LABEL_BYTES + fitting + 16 * classes * self.probabilities
 
 
-def check_files(job: Any) -> None:
+def check_files(job: Job) -> None:
     """Before anything is read, from the sizes that a file's header gives."""
     data, n_values = job.data, 0
     if data.path is None:
@@ -71,16 +73,19 @@ def check_files(job: Any) -> None:
     _check(job, _demand(job, n_rows, 2, held))
 
 
-def check_fit(job: Any, X: Any, n_classes: int) -> int:
-    """Once the features and the classes are known. Returns the estimate in MB."""
+def check_fit(job: Job, X: Any, n_classes: int) -> int:
+    """Once the features and the classes are known. Returns the expected peak in MB."""
     held = X.data.nbytes + X.indices.nbytes if sp.issparse(X) else 0
+    mapped = 0
     if isinstance(X, np.ndarray) and file_map(X) is None:
         held = X.nbytes
+    elif isinstance(X, np.ndarray) and job.model.method not in _GRAPH_METHODS:  # those let go of it before their peak
+        mapped = X.nbytes  # the system can take these pages back, so they are no reason to refuse
     demand = _demand(job, X.shape[0], n_classes, held)
     if X.shape[0] == X.shape[1] and sp.issparse(X):  # a user's own graph, whose size is counted already
         demand = replace(demand, n_neighbors=0)
     _check(job, demand)
-    return round(demand.bytes / 1e6)
+    return round((demand.bytes + mapped) / 1e6)
 
 
 def available_bytes() -> float:
@@ -93,24 +98,23 @@ def available_bytes() -> float:
     return min(limits)
 
 
-def _demand(job: Any, n_rows: int, n_classes: int, feature_bytes: int) -> Demand:
+def _demand(job: Job, n_rows: int, n_classes: int, feature_bytes: int) -> Demand:
     n_neighbors = getattr(job.model, "n_neighbors", Demand.n_neighbors)
     return Demand(job.model.method, n_rows, n_classes, n_neighbors, feature_bytes, job.output.probabilities)
 
 
-def _check(job: Any, demand: Demand) -> None:
+def _check(job: Job, demand: Demand) -> None:
     limit = size_in_bytes(job.compute.memory) if job.compute.memory else available_bytes()
     if demand.bytes <= limit:
         return
     changes = [advice for advice, changed in _changes(demand) if changed.bytes <= limit]
     n_rows = int(max(limit - _LIBRARIES, 0) * demand.n_rows / (demand.bytes - _LIBRARIES))
-    changes += [f"fit on {float(f'{0.95 * n_rows:.2g}'):,.0f} rows and label the rest with `sslgraph predict`"] * (
-        n_rows > 0
-    )
-    changes += ["raise compute.memory" if job.compute.memory else "use a larger machine"]
+    if n_rows > 0:
+        changes.append(f"fit on {float(f'{0.95 * n_rows:.2g}'):,.0f} rows and label the rest with `sslgraph predict`")
+    changes.append("raise compute.memory" if job.compute.memory else "use a larger machine")
     source = "compute.memory allows" if job.compute.memory else "this machine has"
     raise InputError(
-        f"This job needs at least {demand.bytes / 1e9:,.1f} GB of memory for {demand.n_rows:,} rows, but {source} "
+        f"This job needs about {demand.bytes / 1e9:,.1f} GB of memory for {demand.n_rows:,} rows, but {source} "
         f"{limit / 1e9:,.1f} GB. To make it fit, {', or '.join(changes)}."
     )
 

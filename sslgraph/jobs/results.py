@@ -41,12 +41,11 @@ def write_results(
     for path in (output.folder / name for name in _NAMES):
         if path.exists() and path not in (*paths.values(), *job.inputs):
             warn(f"{path.name} in the output folder is from an earlier job, and is left as it is.")
-    with replacing() as draft, ThreadPoolExecutor(1) as disk:
+    with replacing() as draft, ThreadPoolExecutor(1) as background:
         with stage("write"):
             confidence = inputs.estimator.top_labels(1)[1][:, 0]
-            if output.model:
-                write_model(assemble(inputs.steps, inputs.estimator), draft(paths["model"]), _origin(inputs.data))
-                flushed = disk.submit(flush, draft(paths["model"]))  # the largest file, while the rest are made
+            if output.model:  # the largest file, which mostly waits for the disk
+                saving = background.submit(_write_model, inputs, draft(paths["model"]))
             n_empty = _write_predictions(job, inputs, codes, confidence, draft(paths["predictions"]))
             if len(review.suggested):
                 paths["to_label"] = write_suggestions(job, inputs, review, confidence, draft)
@@ -57,13 +56,19 @@ def write_results(
                 page = render_report(summary, inputs.estimator, inputs.X, codes, confidence)
                 draft(paths["report"]).write_text(page, encoding="utf-8")
         if output.model:
-            flushed.result()
+            with stage("write"):
+                saving.result()
         summary |= journal.entries()
         # A path may hold bytes that are no text. Escaped, they are valid JSON.
         text = json.dumps(summary, indent=1, ensure_ascii=False)
         draft(paths["summary"]).write_text(text, encoding="utf-8", errors="backslashreplace")
     remove_leftovers(output.folder)
     return summary
+
+
+def _write_model(inputs: Inputs, path: Path) -> None:
+    write_model(assemble(inputs.steps, inputs.estimator), path, _origin(inputs.data))
+    flush(path)
 
 
 def _write_predictions(job: Job, inputs: Inputs, codes: np.ndarray, confidence: np.ndarray, path: Path) -> int:

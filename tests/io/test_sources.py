@@ -50,6 +50,11 @@ def test_two_readings_need_the_option(load, cells):
     assert load(table(cells), unlabeled=cells[3], label_column="y").y[3] is None
 
 
+def test_minus_one_and_one_class(load):
+    with pytest.raises(InputError, match=r"-1 marks an unlabeled row.*`unlabeled`"):
+        load(table([1, -1, 1, -1]), label_column="y")
+
+
 def test_spellings_of_one_class(load):
     with pytest.warns(DataWarning, match="are one class, 'Cat'"):
         data = load(table(["Cat", "Cat", "cat ", "CAT", "dog", ""]), label_column="y")

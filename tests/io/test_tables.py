@@ -48,6 +48,7 @@ SAME = {
 }
 SAME_WITH_A_WARNING = {
     "totals": (CLEAN + "Total,3.75,19980.75,,,\n", "totals"),
+    "empty cells within": (HEADER + ",,,,,\n" + "".join(BODY), "get no row number"),
     "units": (HEADER + ",cm,g,,,\n" + "".join(BODY), "units"),
     "short rows": (CLEAN.replace("2024-03-05,", "2024-03-05"), "too few cells"),
     "word among numbers": (CLEAN.replace("NA", "lost"), "'lost' in row 2"),
@@ -97,7 +98,7 @@ def test_a_line_of_names_never_becomes_a_row(tmp_path, first):
     if first[0] in "lC":
         assert len(read_table(path, FileOptions(), ["1"])) == 3
     else:
-        with pytest.raises(InputError, match="line 1 may be a (header|title) or a row"):
+        with pytest.raises(InputError, match=r"line 1 may be a (header|title) or a row"):
             read_table(path, FileOptions(), ["1"])
 
 
@@ -122,6 +123,13 @@ def test_files_that_unpack_past_the_limit(tmp_path, monkeypatch):
     for path in tmp_path / "a.xlsx", written(tmp_path, gzip.compress(b"1,2\n" * 500_000), "a.csv.gz"):
         with pytest.raises(InputError, match="unpacks to over 1 MiB"):
             assert_readable(path)
+
+
+def test_a_sheet_past_the_limit(tmp_path, monkeypatch):
+    pd.DataFrame({"kind": ["a"] * 50}).to_excel(tmp_path / "a.xlsx")
+    monkeypatch.setattr("sslgraph.io.workbooks.MAX_CELLS", 101)
+    with pytest.raises(InputError, match="spans 51 rows and 2 columns"):
+        assert_readable(tmp_path / "a.xlsx")
 
 
 def test_containers(tmp_path):

@@ -26,16 +26,16 @@ def job(folder, n_rows, memory, **model):
 
 def test_every_piece_of_advice_makes_the_job_fit(tmp_path):
     with pytest.raises(
-        InputError, match=r"needs at least .* for 10,000,000 rows, but compute.memory allows 8.0 GB"
+        InputError, match=r"needs about .* for 10,000,000 rows, but compute.memory allows 10.0 GB"
     ) as stop:
-        sslgraph.run(job(tmp_path, 10_000_000, "8GB", n_neighbors=50))
+        sslgraph.run(job(tmp_path, 10_000_000, "10GB", n_neighbors=50))
     advice = str(stop.value)
     assert "n_neighbors to 10" in advice
     assert "method to gmm" in advice
     assert "probabilities" not in advice
     n_rows = int(re.findall(r"fit on ([\d,]+) rows", advice)[0].replace(",", ""))
     for rows, model in (10**7, {"n_neighbors": 10}), (10**7, {"method": "gmm"}), (n_rows, {"n_neighbors": 50}):
-        check_files(load_job(job(tmp_path, rows, "8GB", **model)))
+        check_files(load_job(job(tmp_path, rows, "10GB", **model)))
 
 
 def test_the_machines_own_memory_is_the_default_limit(tmp_path):
@@ -48,7 +48,7 @@ def test_classes_count_once_they_are_known(tmp_path):
     config = job(tmp_path, 200_000, "600MB", method="tsvm")
     np.save(tmp_path / "none.npy", np.where(np.arange(200_000) < 900, np.arange(200_000) % 300, -1))
     check_files(load_job(config))
-    with pytest.raises(InputError, match="needs at least"):
+    with pytest.raises(InputError, match="needs about"):
         sslgraph.run(config)
 
 
