@@ -70,3 +70,9 @@ def test_impossible_bounds_are_refused(lower, upper):
 
 def test_apportion_gives_spare_rows_to_the_largest_remainders():
     assert apportion(np.array([0.46, 0.27, 0.27]), 10).tolist() == [4, 3, 3]
+
+
+def test_few_rows_of_many_classes_from_stale_offsets():
+    scores = np.random.default_rng(0).random((3, 300))
+    labels = assign(scores, np.zeros(300), np.full(300, 3), -np.ones(300)).labels
+    np.testing.assert_array_equal(labels, scores.argmax(axis=1))

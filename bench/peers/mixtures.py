@@ -21,7 +21,7 @@ def gaussian_mixture(X: np.ndarray, y: np.ndarray, covariance_type: str = "full"
     return GaussianMixture(
         n_classes,
         covariance_type=covariance_type,
-        weights_init=np.full(n_classes, 1 / n_classes),
+        weights_init=np.full(n_classes, 1 / n_classes, X.dtype),
         means_init=means,
         precisions_init=np.full(shape[covariance_type], unit / variance, X.dtype),
         **{"reg_covar": 1e-3 * float(variance)} | options,  # with its default, float32 fails on correlated columns

@@ -46,7 +46,8 @@ def assign(scores: np.ndarray, lower: np.ndarray, upper: np.ndarray, offsets: np
     if (bounds[0] > bounds[1]).any() or not bounds[0].sum() <= n_rows <= bounds[1].sum() or bounds.min() < 0:
         raise ValueError(f"No assignment of {n_rows} rows has class sizes between {lower} and {upper}.")
     market = _Market(scores, bounds, np.zeros(n_classes) if offsets is None else offsets)
-    if market.misplaced() > 4 * np.sqrt(_SAMPLE_STEP * n_rows * n_classes):  # far more than a sample would misplace
+    by_sample = np.sqrt(_SAMPLE_STEP * n_rows * n_classes)  # over twice the rows that a sample's offsets misplace
+    if n_rows > _SAMPLE_STEP and market.misplaced() > by_sample:
         sample = scores[::_SAMPLE_STEP]
         scaled = bounds * (len(sample) / n_rows)
         rough = assign(sample, np.floor(scaled[0] * (1 - 1e-12)), np.ceil(scaled[1] * (1 + 1e-12)), offsets)

@@ -86,7 +86,7 @@ def solve(
             bounds = plausible_counts(of_labeled, given, of_unlabeled, len(pool))
         else:
             bounds[:] = exact_counts(settings.prior, given, len(pool))
-        search.balance(middle(bounds, len(pool)))  # left a choice too early, it drifts to the commonest label
+        search.balance(middle(bounds, len(pool)))  # given a range from the start, it drifts to the commonest label
         *early, last = _schedule(_FIRST_WEIGHT * settings.C_labeled * len(labeled) / len(pool), settings.C_unlabeled)
         for done, cost in enumerate(early, 1):
             search.run_stage(cost, _STAGE_TOLERANCE, min(_STAGE_ROUNDS, settings.max_iter), rough=True)
