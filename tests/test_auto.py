@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -81,3 +83,18 @@ def test_the_baseline_is_scikit_learns_logistic_regression(layout, n_classes):
     expected = LogisticRegression(C=10, tol=1e-8).fit(X, truth).predict_proba(X)
     shares = LabelsOnly(C=10, calibrate=False).fit(layout(X * 50), truth).predict_proba(layout(X * 50))
     np.testing.assert_allclose(shares, expected, atol=0.01)
+
+
+def test_unused_columns_change_nothing_and_take_no_memory(tmp_path):
+    rng, truth = np.random.default_rng(0), np.arange(400) % 4
+    words = np.sort(rng.permuted(np.tile(np.arange(150), (400, 1)), axis=1)[:, :12]) + 100 * truth[:, None]
+    X = sp.csr_array((rng.random(words.size), words.ravel(), np.arange(401) * 12))
+    hashed = sp.csr_array((X.data, X.indices * 2000, X.indptr), (400, 2**20))
+    y = np.where(np.arange(400) < 20, truth, -1)
+    model = sslgraph.AutoClassifier().fit(hashed, y)
+    np.testing.assert_allclose(
+        model.predict_proba(hashed), sslgraph.AutoClassifier().fit(X, y).predict_proba(X), atol=1e-3
+    )
+    sslgraph.save(model, tmp_path / "model.sslg")
+    assert len(pickle.dumps(model)) < 2**20
+    np.testing.assert_array_equal(sslgraph.load(tmp_path / "model.sslg").predict(hashed[:9]), model.predict(hashed[:9]))

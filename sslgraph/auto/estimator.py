@@ -80,12 +80,10 @@ class AutoClassifier(SemiSupervisedClassifier):
     def _fit(self, X: Matrix, codes: np.ndarray) -> Transduction:
         check_prior(self.class_prior, self.classes_)
         self._models: dict[str, Classifier] = {}
-        with stage("views"), serial_blas():
-            self._views = (
-                Views(False)
-                if self.affinity == "precomputed"
-                else Views.of(X, random_generator(self.random_state), self.metric == "cosine")
-            )
+        self._views = Views(False)
+        if self.affinity != "precomputed":
+            with stage("views"), serial_blas():
+                self._views = Views.of(X, random_generator(self.random_state), self.metric == "cosine")
         return self._choose(X, codes)
 
     def _refit(self, codes: np.ndarray, old_classes: np.ndarray) -> Transduction:
@@ -229,12 +227,9 @@ class AutoClassifier(SemiSupervisedClassifier):
         self._models = {}
         for name in dict.fromkeys([MAIN, *self._blend.weights]):
             model = self._models[name] = self._new_member(name).import_state(state.child("models").child(name))
-            axes = self._views.axes if view_of(name, self._views) == "axes" else None
-            fits = model.n_features_in_ == (self.n_features_in_ if axes is None else axes.shape[1])
-            sizes = len(model.classes_) == len(self.classes_) and (
-                len(model._given) == n_rows or not MEMBERS[name].is_graph
-            )
-            state.require(fits and sizes, f"models.{name}")
+            fits = model.n_features_in_ == self._views.width(view_of(name, self._views), self.n_features_in_)
+            has_rows = len(model._given) == n_rows or not MEMBERS[name].is_graph
+            state.require(fits and has_rows and len(model.classes_) == len(self.classes_), f"models.{name}")
         self.members_, self.explanation_ = state.value("members", _Table), state.value("explanation", str)
         self.gain_ = state.value("gain", float | None)
 

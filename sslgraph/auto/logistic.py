@@ -11,6 +11,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from sslgraph.core.blas import serial_blas
+from sslgraph.core.columns import keep_columns, used_columns
 from sslgraph.core.features import Matrix
 from sslgraph.core.parameters import Positive, random_generator
 from sslgraph.core.rows import densify, fill_rows
@@ -36,18 +37,18 @@ class LabelsOnly(SemiSupervisedClassifier):
     def _fit(self, X: Matrix, codes: np.ndarray) -> Transduction:
         rows = sample_of(codes != UNLABELED, _MOST_LABELS, random_generator(self.random_state))
         known, used = X[rows].astype(np.float64), np.arange(X.shape[1])
-        mean = known.mean(axis=0)
         if sp.issparse(known):  # the mean is subtracted from the products instead
-            used = np.unique(known.indices)
-            known, shift = known[:, used], mean[used]
+            known = keep_columns(known, used := used_columns(known))
+            shift = mean = known.mean(axis=0)
         else:
+            mean = known.mean(axis=0)
             known, shift = known - mean, np.zeros(len(mean))
         scale = np.sqrt(max((known * known).sum() / len(rows) - shift @ shift, 0)) or 1
         minimize_loss = _minimize_in_span if len(rows) < min(len(used), _SPAN_ROWS) else _minimize_loss
         weights, self._intercepts = minimize_loss(known / scale, shift / scale, codes[rows], len(self.classes_), self.C)
         self._weights = np.zeros((X.shape[1], len(self.classes_)))
         self._weights[used] = weights / scale
-        self._intercepts -= mean @ self._weights
+        self._intercepts -= mean @ weights / scale
         return self._predict(X)
 
     @serial_blas()

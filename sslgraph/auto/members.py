@@ -44,20 +44,20 @@ MEMBERS = {
     "Gaussian mixture": Member(
         SemiSupervisedGMM, "axes", 1, {"covariance_type": "tied", "unlabeled_weight": 1, **_QUICK_EM}
     ),
-    "transductive SVM": Member(TransductiveSVM, "plain", 1),
+    "transductive SVM": Member(TransductiveSVM, "used", 1),
     # It is not counted as of the labels alone, since its axes come from all rows.
     "Gaussian classes": Member(SemiSupervisedGMM, "axes", 1, {"covariance_type": "full", "unlabeled_weight": 0}),
     "linear discriminant": Member(
-        SemiSupervisedGMM, "plain", 0.5, {"covariance_type": "tied", "unlabeled_weight": 0}, True
+        SemiSupervisedGMM, "used", 0.5, {"covariance_type": "tied", "unlabeled_weight": 0}, True
     ),
-    "logistic regression": Member(LabelsOnly, "plain", 0.5, {"C": 10}, True),
-    "loose logistic regression": Member(LabelsOnly, "plain", 0.5, {"C": 200}, True),
+    "logistic regression": Member(LabelsOnly, "used", 0.5, {"C": 10}, True),
+    "loose logistic regression": Member(LabelsOnly, "used", 0.5, {"C": 200}, True),
 }
 
 
 def view_of(name: str, views: Views) -> str:
     """Features that are too few to reduce stand in for their axes."""
-    return "plain" if MEMBERS[name].view == "axes" and views.axes is None else MEMBERS[name].view
+    return "used" if MEMBERS[name].view == "axes" and views.axes is None else MEMBERS[name].view
 
 
 def suitable(sample: Matrix, n_rows: int, n_classes: int, views: Views) -> list[str]:

@@ -1,6 +1,6 @@
 """The forms of the features that members may see. Which apply depends on the values, never on how they are stored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
+from sslgraph.core.columns import keep_columns, used_columns
 from sslgraph.core.executor import map_rows
 from sslgraph.core.features import Matrix, check_features
 from sslgraph.core.partitioned import Partitioned
@@ -27,7 +28,10 @@ _NOISE_MARGIN = 1.1
 
 @dataclass(frozen=True)
 class Views:
-    """`plain`: the features, sparse if thin. `presence`: 1 for each that is not zero. `axes`: principal components."""
+    """`plain`: the features, sparse if thin. `used`: without the columns that no training row uses.
+
+    `presence`: 1 for each of those that is not zero. `axes`: principal components.
+    """
 
     is_thin: bool
     """Many columns and mostly zeros, like texts."""
@@ -37,6 +41,8 @@ class Views:
     """For data that is not thin."""
     columns: np.ndarray | None = None
     """For thin data: the commonest, which the axes are made of."""
+    used: np.ndarray | None = None
+    """None unless most columns are unused."""
 
     @classmethod
     def of(cls, X: Matrix, rng: np.random.Generator, by_angle: bool) -> Self:
@@ -44,31 +50,40 @@ class Views:
         sample = X[sample_of(everyone, _SAMPLE_ROWS, rng)]
         may_be_thin = (by_angle or X.shape[1] > _THIN_COLUMNS) and not isinstance(X, Partitioned)
         is_thin = may_be_thin and bool((sample != 0).sum() < _THIN_SHARE * np.prod(sample.shape))
-        if min(X.shape) <= _FEW_COLUMNS:
-            return cls(is_thin)
         if not is_thin:
+            if min(X.shape) <= _FEW_COLUMNS:
+                return cls(False)
             sample = densify(sample).astype(np.float64)
             center = np.median(sample, axis=0)
             return cls(False, _strong_axes(sample - center), center)
-        sample = normalize(sp.csr_array(X[sample_of(everyone, _THIN_SAMPLE_ROWS, rng)]))
+        X = sp.csr_array(X)
+        used = used_columns(X)
+        views = cls(True, used=used if 0 < 2 * len(used) < X.shape[1] else None)
+        sample = normalize(X[sample_of(everyone, _THIN_SAMPLE_ROWS, rng)])
         columns, counts = np.unique(sample.indices[sample.data != 0], return_counts=True)
         columns = np.sort(columns[np.argsort(-counts, kind="stable")[:_THIN_AXIS_COLUMNS]]).astype(np.int32)
-        if len(columns) == 0:
-            return cls(True)
-        axes = randomized_svd(sample[:, columns], _MOST_AXES, n_iter=3, random_state=0)[2]
-        return cls(True, np.ascontiguousarray(axes.T, np.float32), None, columns)
+        if len(columns) == 0 or min(X.shape) <= _FEW_COLUMNS:
+            return views
+        axes = randomized_svd(keep_columns(sample, columns), _MOST_AXES, n_iter=3, random_state=0)[2]
+        return replace(views, axes=np.ascontiguousarray(axes.T, np.float32), columns=columns)
 
     def __call__(self, name: str, X: Matrix) -> Matrix:
         if name == "axes":
             block_rows = 1 + _BLOCK_VALUES * X.shape[0] // max(X.size, X.shape[0])
             return check_features(np.concatenate(map_rows(self._project, X, block_rows)))
-        if name == "presence":
-            return sp.csr_array(X != 0, dtype=np.float32)
-        return sp.csr_array(X) if self.is_thin else X
+        X = sp.csr_array(X) if self.is_thin else X
+        if name != "plain" and self.used is not None:
+            X = keep_columns(X, self.used)
+        return sp.csr_array(X != 0, dtype=np.float32) if name == "presence" else X
+
+    def width(self, name: str, n_columns: int) -> int:
+        if name == "axes" and self.axes is not None:
+            return self.axes.shape[1]
+        return n_columns if name == "plain" or self.used is None else len(self.used)
 
     def _project(self, block: Matrix) -> np.ndarray:
-        if self.is_thin:
-            return normalize(sp.csr_array(block)[:, self.columns] @ self.axes).astype(np.float32)
+        if self.columns is not None:
+            return normalize(keep_columns(sp.csr_array(block), self.columns) @ self.axes).astype(np.float32)
         return ((densify(block) - self.center) @ self.axes).clip(-1e30, 1e30).astype(np.float32)
 
     def export(self) -> dict[str, Any]:
@@ -76,15 +91,20 @@ class Views:
 
     @classmethod
     def restore(cls, state: State, n_columns: int) -> Self:
+        def rising(name: str) -> np.ndarray:
+            columns = state.indices(name, (None,), n_columns)
+            state.require(len(columns) > 0 and (np.diff(columns) > 0).all(), name)
+            return columns
+
         is_thin = state.value("is_thin", bool)
+        views = cls(is_thin, used=rising("used") if is_thin and "used" in state else None)
         if "axes" not in state:
-            return cls(is_thin)
+            return views
         if is_thin:
-            columns = state.indices("columns", (None,), n_columns)
-            return cls(True, state.array("axes", (len(columns), None), np.float32), None, columns)
-        return cls(
-            False, state.array("axes", (n_columns, None), np.float64), state.array("center", (n_columns,), np.float64)
-        )
+            columns = rising("columns")
+            return replace(views, axes=state.array("axes", (len(columns), None), np.float32), columns=columns)
+        axes = state.array("axes", (n_columns, None), np.float64)
+        return replace(views, axes=axes, center=state.array("center", (n_columns,), np.float64))
 
 
 def _strong_axes(sample: np.ndarray) -> np.ndarray:

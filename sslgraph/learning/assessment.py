@@ -7,6 +7,7 @@ import scipy.sparse as sp
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
+from sslgraph.core.columns import keep_columns, used_columns
 from sslgraph.core.features import Matrix
 from sslgraph.learning.novelty import nearest_in
 from sslgraph.neighbors.index import Index
@@ -80,6 +81,7 @@ def _column_differs(labeled: Matrix, others: Matrix) -> bool:
         both = rankdata(np.vstack([labeled, others]), axis=0)
     else:
         both = (sp.vstack([labeled, others], format="csr") != 0).astype(np.float64)
+        both = keep_columns(both, used_columns(both)) if both.nnz else both[:, :1]
     mean = both.mean(axis=0)
     spread = np.sqrt(np.maximum((both * both).mean(axis=0) - mean**2, 1e-12))
     shifts = np.abs(both[:n_labeled].mean(axis=0) - both[n_labeled:].mean(axis=0)) / spread

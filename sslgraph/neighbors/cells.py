@@ -24,7 +24,6 @@ from sslgraph.neighbors.scan import nearest, nearest_in_cells, nearest_in_group,
 
 _CELL_ROWS = 192
 _REACHES = 256, 512, 1024
-_MOST_PROBES = 4096
 _TASK_PROBES = 1 << 23
 _TASK_ROWS = 1 << 18
 _PROBE_PAIRS = 100  # what a visit to a cell costs besides its comparisons
@@ -122,16 +121,11 @@ class CellPlanner:
 
     def for_new_rows(self, recall: float) -> CellIndex:
         """An index of the present cells, for rows that choose among them all."""
-        n_cells, sample = len(self._choices.sizes), self._sample
-        ranked = nearest(
-            self._points,
-            sample.rows,
-            self._cells.centers,
-            np.arange(n_cells, dtype=np.int32),
-            min(n_cells, _MOST_PROBES),
-        )
-        ranks = _ranks(ranked, self._home[sample.neighbor_rows], n_cells)
-        n_probes = min(_least_count(ranks, ranked.shape[1], sample, recall), ranked.shape[1])
+        every_cell, sample = np.arange(len(self._choices.sizes), dtype=np.int32), self._sample
+        reach = min(len(every_cell), _REACHES[-1])
+        ranked = nearest(self._points, sample.rows, self._cells.centers, every_cell, reach)
+        ranks = _ranks(ranked, self._home[sample.neighbor_rows], len(every_cell))
+        n_probes = min(_least_count(ranks, reach, sample, recall), reach)
         return CellIndex(self._points, self._cells.cells.members, self._cells, n_probes)
 
     def _survey(self, cells: Partition, choices: Groups) -> None:
@@ -152,9 +146,8 @@ class CellPlanner:
 
 def _least_count(ranks: np.ndarray, most: int, sample: Sample, recall: float) -> int:
     """The fewest probes that meet `recall`, or more than `most`."""
-    return bisect_left(
-        range(most + 1), True, lo=1, key=lambda count: sample.expected(ranks < count).lower_bound >= recall
-    )
+    counts = range(most + 1)
+    return bisect_left(counts, True, lo=1, key=lambda count: sample.expected(ranks < count).lower_bound >= recall)
 
 
 def _layouts(points: Points, rows: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[Partition, Groups]]:

@@ -1,0 +1,20 @@
+"""Sparse rows without the columns that nobody uses. Hashed features have millions of those."""
+
+import numpy as np
+import scipy.sparse as sp
+
+
+def used_columns(X: sp.csr_array) -> np.ndarray:
+    used = np.zeros(X.shape[1], dtype=bool)
+    used[X.indices[X.data != 0]] = True
+    return np.flatnonzero(used).astype(np.int32)
+
+
+def keep_columns(X: sp.csr_array, columns: np.ndarray) -> sp.csr_array:
+    """`X[:, columns]` for rising `columns`. scipy would take time for each of the old ones, even for a single row."""
+    if X.nnz > X.shape[1] // 8:
+        return X[:, columns]
+    places = np.searchsorted(columns, X.indices)
+    kept = np.append(columns, -1)[places] == X.indices
+    indptr = np.append(0, np.cumsum(kept))[X.indptr]
+    return sp.csr_array((X.data[kept], places[kept], indptr), shape=(X.shape[0], len(columns)))
