@@ -26,45 +26,33 @@ _EXAMPLES = {
   sslgraph compare data.csv --label-column species""",
     "schema": "sslgraph schema > sslgraph.schema.json",
 }
-
-
-def _absolute(path: str) -> Path:
-    """A flag's path is relative to the working folder, and not to the config."""
-    return Path(path).expanduser().absolute()
-
-
-_PATH: dict[str, Any] = {"metavar": "FILE", "type": _absolute}
-_SWITCH = {"action": "store_true", "default": None}
 # Each flag sets the config key that it is named after.
-_JOB_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
-    "data.label_column": ("the column of labels, by name or by number from 1; an empty cell is unlabeled", {}),
-    "data.labels+": (
-        "a file of labels: an array, or a table joined by id; may be repeated",
-        _PATH | {"action": "append"},
-    ),
-    "data.truth_column": ("a column of true classes to score against", {}),
-    "data.truth": ("a file of true classes to score against", _PATH),
-    "data.keep_labels": ("keep this many labels of each class, and score against the rest", {}),
-    "model.method": (f"{', '.join(METHODS)} (default: {DEFAULT_METHOD})", {}),
-    "model.unlabeled": ("the value that marks an unlabeled row, or null for empty cells only", {}),
+_JOB_FLAGS = {
+    "data.label_column": "the column of labels, by name or by number from 1; an empty cell is unlabeled",
+    "data.labels+": "a file of labels: an array, or a table joined by id; may be repeated",
+    "data.truth_column": "a column of true classes to score against",
+    "data.truth": "a file of true classes to score against",
+    "data.keep_labels": "keep this many labels of each class, and score against the rest",
+    "model.method": f"{', '.join(METHODS)} (default: {DEFAULT_METHOD})",
+    "model.unlabeled": "the value that marks an unlabeled row, or null for empty cells only",
 }
-_ROW_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
-    "data.id_column": ("the column that names each row", {}),
-    "data.ids": ("a file that names an array's rows, in their order", _PATH),
-    "output.probabilities": ("add each class's probability", _SWITCH),
-    "output.input_columns": ("add the input's own columns", _SWITCH),
-    "output.min_confidence": ("leave labels below this confidence empty", {"type": float, "metavar": "0..1"}),
+_ROW_FLAGS = {
+    "data.id_column": "the column that names each row",
+    "data.ids": "a file that names an array's rows, in their order",
+    "output.probabilities": "add each class's probability",
+    "output.input_columns": "add the input's own columns",
+    "output.min_confidence": "leave labels below this confidence empty",
 }
-_FILE_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
-    "data.format": ("csv, parquet, xlsx, jsonl, npy, npz, svmlight, edges or mtx", {}),
-    "data.encoding": ("such as cp1252, if it is not Unicode", {}),
-    "data.delimiter": ("a character, tab or space", {}),
-    "data.quotes": ("whether double quotes enclose cells: true or false", {}),
-    "data.skip_rows": ("lines above the header", {}),
-    "data.header": ("whether the first row names the columns: true or false", {}),
-    "data.decimal": ("the decimal mark: . or ,", {}),
-    "data.day_first": ("whether 01/02/2024 is in February: true or false", {}),
-    "data.sheet": ("the sheet of a workbook", {}),
+_FILE_FLAGS = {
+    "data.format": "csv, parquet, xlsx, jsonl, npy, npz, svmlight, edges or mtx",
+    "data.encoding": "such as cp1252, if it is not Unicode",
+    "data.delimiter": "a character, tab or space",
+    "data.quotes": "whether double quotes enclose cells: true or false",
+    "data.skip_rows": "lines above the header",
+    "data.header": "whether the first row names the columns: true or false",
+    "data.decimal": "the decimal mark: . or ,",
+    "data.day_first": "whether 01/02/2024 is in February: true or false",
+    "data.sheet": "the sheet of a workbook",
 }
 
 
@@ -133,7 +121,7 @@ def _predict(args: argparse.Namespace) -> list[str]:
     from sslgraph.jobs.config import file_options
     from sslgraph.jobs.predict import predict_file
 
-    def given(flags: dict[str, Any]) -> dict[str, Any]:
+    def given(flags: dict[str, str]) -> dict[str, Any]:
         return {key.partition(".")[2]: value for key, value in _flags(args).items() if key in flags}
 
     n_rows = predict_file(args.model, args.file, args.out, file_options(given(_FILE_FLAGS)), **given(_ROW_FLAGS))
@@ -206,8 +194,20 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_flags(group: Any, flags: dict[str, tuple[str, dict[str, Any]]]) -> None:
-    for key, (purpose, details) in flags.items():
+def _add_flags(group: Any, flags: dict[str, str]) -> None:
+    special: dict[str, dict[str, Any]] = {
+        "labels": {"metavar": "FILE", "type": _absolute, "action": "append"},
+        "truth": {"metavar": "FILE", "type": _absolute},
+        "ids": {"metavar": "FILE", "type": _absolute},
+        "probabilities": {"action": "store_true", "default": None},
+        "input-columns": {"action": "store_true", "default": None},
+        "min-confidence": {"metavar": "0..1", "type": float},
+    }
+    for key, purpose in flags.items():
         name = key.partition(".")[2].removesuffix("+").replace("_", "-")
-        shown = {} if details is _SWITCH else {"metavar": "VALUE"}
-        group.add_argument(f"--{name}", dest=key, help=purpose, **shown | details)
+        group.add_argument(f"--{name}", dest=key, help=purpose, **special.get(name, {"metavar": "VALUE"}))
+
+
+def _absolute(path: str) -> Path:
+    """A flag's path is relative to the working folder, and not to the config."""
+    return Path(path).absolute()

@@ -1,13 +1,15 @@
-"""Reading a 1,000,000 x 64 table beside pyarrow alone, and writing a job's results for it."""
+"""Reading a 1,000,000 x 64 table beside pyarrow alone, writing a job's results for it, and TF-IDF."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 import sslgraph
 from bench import datasets
@@ -26,6 +28,8 @@ def rows() -> Iterator[Row]:
     for case in selected(["read csv", "read parquet", "write"]):
         kind = "csv" if case == "read csv" else "parquet"
         yield {"case": case, **isolated(_write if case == "write" else _read, _table_file(kind))}
+    if selected(["texts"]):
+        yield {"case": "texts", **isolated(_texts)}
 
 
 def _table_file(kind: str) -> Path:
@@ -53,6 +57,18 @@ def _read(path: Path) -> Row:
         "then pyarrow to a matrix": peer_matrix,
         "ratio with both": (ours + features) / (peer + peer_matrix),
     }
+
+
+def _texts() -> Row:
+    """500,000 texts of 30 words, drawn by Zipf's law from 200,000 made-up ones."""
+    rng = np.random.default_rng(0)
+    words = np.array(["".join(letters) for letters in rng.choice(list("abcdefghijklmnop"), (200_000, 6))], object)
+    texts = [" ".join(row) for row in words[rng.zipf(1.1, (500_000, 30)) % len(words)]]
+    frame = pd.DataFrame({"text": texts})
+    ours = timed(lambda: TableFeatures().fit_transform(frame))[1]
+    peer = TfidfVectorizer(sublinear_tf=True, min_df=2, max_features=100_000, dtype=np.float32)
+    theirs = timed(lambda: peer.fit_transform(texts))[1]
+    return {"seconds": ours, "scikit-learn": theirs, "ratio": ours / theirs}
 
 
 def _stack(table: pa.Table) -> np.ndarray:

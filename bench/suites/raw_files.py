@@ -29,12 +29,12 @@ def rows() -> Iterator[Row]:
             young = np.flatnonzero([int(cells[0]) < 25 for cells in table])
             splits = [np.random.default_rng(seed).permutation(young)[: len(table) // 100] for seed in range(5)]
         summaries = [label(table, delimiter, column, set(labeled)) for labeled in splits]
+        baselines = [summary["scores"]["labels_only"]["accuracy"] for summary in summaries]
         yield {
             "case": case,
             "% right": 100 * np.mean([summary["accuracy"] for summary in summaries]),
             "% balanced": 100 * np.mean([summary["balanced_accuracy"] for summary in summaries]),
-            "% right, labels alone": 100
-            * np.mean([summary["scores"]["labels_only"]["accuracy"] for summary in summaries]),
+            "% right, labels alone": 100 * np.mean(baselines),
             "% estimated": 100 * np.mean([summary["estimate"]["accuracy"] for summary in summaries]),
             "of 5, called unlike the rest": sum(not summary["estimate"]["representative"] for summary in summaries),
         }

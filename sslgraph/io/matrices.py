@@ -16,6 +16,7 @@ from sslgraph.io.table import listing
 
 MAX_SPARSE_SIDE = 1 << 26
 """A few bytes of text can claim any shape, and memory is spent on each column. Hashed features have up to 2**24."""
+_FEW_ROWS = 1 << 20
 _LABEL_ARRAYS = ("y", "labels")
 _ID_ARRAYS = ("ids", "id")
 
@@ -100,6 +101,8 @@ def read_matrix_market(path: Path, encoding: str | None) -> Any:
     n_rows, n_columns, n_entries, *_ = mminfo(io.BytesIO(text))
     if n_entries > len(text):
         raise InputError(f"it announces {n_entries:,} entries but is too short for them. Is it cut off?")
+    if n_rows > max(_FEW_ROWS, 10 * n_entries):
+        raise InputError(f"it announces {n_rows:,} rows, but has only {n_entries:,} entries.")
     _check_side(max(n_rows, n_columns))
     return mmread(io.BytesIO(text))
 

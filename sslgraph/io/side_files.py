@@ -27,6 +27,8 @@ class LabelTable:
     """None if the labels are in the rows' own order."""
     picked: pa.Array | None = None
     """The ids that a list of suggestions chose for a reason, and not at random."""
+    key: str | None = None
+    """The data's column that the ids refer to, if that is not its own column of ids."""
 
     def aligned(self, rows: Rows) -> pa.Array:
         """A label for each of `rows`."""
@@ -38,7 +40,7 @@ class LabelTable:
         kinds = pairs.group_by("id").aggregate([("key", "count_distinct")])
         if clashes := kinds.filter(pc.greater(kinds["key_count_distinct"], 1))["id"].to_pylist():
             raise InputError(f"{self.file_name} gives different labels to the same id: {listing(sorted(clashes))}.")
-        ids = id_keys(rows.ids.column(0))
+        ids = id_keys(rows.content[self.key] if self.key else rows.ids.column(0))
         places = pc.index_in(ids, pairs["id"])
         strangers = pairs["id"].filter(pc.invert(pc.is_in(pairs["id"], ids.filter(places.is_valid())))).to_pylist()
         if strangers and len(strangers) == len(pairs):
@@ -79,10 +81,10 @@ def read_labels(file: LabelFile, rows: Rows, label_name: str | None) -> LabelTab
     if len(table.names) == 1 and not is_id_name(table.names[0]):
         return LabelTable(file.path.name, _single_column(file, table, label_names, len(rows)))
     with reading(file.path):
-        return _label_table(file, table, id_names, label_names)
+        return _label_table(file, table, rows, id_names, label_names)
 
 
-def _label_table(file: LabelFile, table: Table, id_names: list[str], label_names: list[str]) -> LabelTable:
+def _label_table(file: LabelFile, table: Table, rows: Rows, id_names: list[str], label_names: list[str]) -> LabelTable:
     def column(name: str) -> pa.Array:
         return label_text(table[table.find(name, "the labels")])
 
@@ -102,7 +104,9 @@ def _label_table(file: LabelFile, table: Table, id_names: list[str], label_names
     labels = column(label)
     if is_ours and pc.any(pc.equal(column("source"), "inferred")).as_py():  # guesses must not become facts
         labels = pc.if_else(pc.equal(column("source"), "given"), labels, pa.scalar("", labels.type))
-    return LabelTable(file.path.name, labels, id_keys(table[key]))
+    is_named = table.details.get("header", True) and key != "row"
+    namesake = rows.table.match(key) if rows.table and is_named else None
+    return LabelTable(file.path.name, labels, id_keys(table[key]), key=namesake)
 
 
 def _single_column(file: LabelFile, table: Table, names: list[str], n_rows: int) -> pa.Array:

@@ -3,6 +3,7 @@
 import json
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from time import perf_counter
 from typing import Any
 
@@ -76,11 +77,11 @@ def _measure(config: Config, overrides: dict[str, Any], name: str) -> dict[str, 
     with cluster(job.compute), keeping_journal() as journal, threads(job.model.n_jobs):
         inputs = prepare(job)
         estimator, X, y = inputs.estimator, inputs.X, inputs.data.y
-        if not is_bare_graph(estimator):
-            estimator = baseline(estimator) if name == BASELINE else estimator
-            _warm_up(estimator, inputs)
-        elif name == BASELINE:
-            raise InputError("A graph has no features to learn from.")
+        if name == BASELINE:
+            if is_bare_graph(estimator):
+                raise InputError("A graph has no features to learn from.")
+            estimator = baseline(estimator)
+        _warm_up(estimator, inputs)
         start = perf_counter()
         estimator.fit(X, y)
         costs = {"seconds": perf_counter() - start, "peak_memory_mb": peak_megabytes()}
@@ -91,8 +92,8 @@ def _warm_up(estimator: Any, inputs: Inputs) -> None:
     """So that compiling is not timed."""
     labeled = pd.notna(inputs.data.y)
     rows = np.union1d(np.flatnonzero(labeled), sample_of(~labeled, _WARM_UP_ROWS, np.random.default_rng(0)))
-    with silenced():
-        estimator.fit(inputs.X[rows], inputs.data.y[rows])
+    with silenced(), suppress(InputError):  # a part of a graph may be unusable where the whole is not
+        estimator.fit(inputs.X[rows][:, rows] if is_bare_graph(estimator) else inputs.X[rows], inputs.data.y[rows])
 
 
 def _quality(estimator: Any, inputs: Inputs) -> dict[str, Any]:

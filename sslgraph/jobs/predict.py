@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import scipy.sparse as sp
 
-from sslgraph.core.errors import InputError
+from sslgraph.core.errors import InputError, warn
 from sslgraph.core.parameters import Share, checked
 from sslgraph.core.progress import stage
 from sslgraph.io.atomic import check_outputs, replacing
@@ -60,26 +60,28 @@ def predict_file(
     with stage("predict"):
         for step in steps:
             X = step.transform(X)
-        blocks = []
         size = 1 + _BLOCK_PROBABILITIES // len(estimator.classes_)
-        for start in range(0, len(rows), size):
-            shares, reached = estimator.predict_reached(_named(X[start : start + size], estimator))
-            columns = prediction_columns(
-                estimator.classes_,
-                shares.argmax(axis=1),
-                shares.max(axis=1),
-                given=np.zeros_like(reached),
-                reached=reached,
-                min_confidence=min_confidence,
-                probabilities=shares if probabilities else None,
-            )
-            blocks.append(pa.table(columns))
+        blocks = (_named(X[start : start + size], estimator) for start in range(0, len(rows), size))
+        table = pa.concat_tables(_predictions(estimator, block, min_confidence, probabilities) for block in blocks)
     with stage("write"), replacing() as draft:
-        table = pa.concat_tables(blocks)
-        columns = {name: table[name] for name in table.column_names}
+        columns = dict(zip(table.column_names, table.columns, strict=True))
         own_columns = rows.table.cells if input_columns and rows.table else None
         write_table(with_rows(rows.ids, columns, own_columns), draft(output), kind)
     return len(rows)
+
+
+def _predictions(estimator: Any, X: Any, min_confidence: float, probabilities: bool) -> pa.Table:
+    shares, reached = estimator.predict_reached(X)
+    columns = prediction_columns(
+        estimator.classes_,
+        shares.argmax(axis=1),
+        shares.max(axis=1),
+        given=np.zeros_like(reached),
+        reached=reached,
+        min_confidence=min_confidence,
+        probabilities=shares if probabilities else None,
+    )
+    return pa.table(columns)
 
 
 def _read_for(
@@ -97,7 +99,10 @@ def _read_for(
         return rows
     id_position = table.names.index(table.find(id_column, "id_column")) if id_column else None
     is_named = table.details.get("header", True)
-    if origin.columns and not (is_named and (origin.header or all(table.match(encoder.name) for encoder in encoders))):
+    by_name = is_named and (origin.header or all(table.match(encoder.name) for encoder in encoders))
+    if origin.columns and not by_name:
+        if is_named:
+            warn(f"The model's table had no header, so the columns of {path.name} are matched by position.")
         table = Table(table.cells.rename_columns(_names_by_position(table, origin)), table.decimal, table.day_first)
     name = table.match(origin.id_column or "") if id_position is None else table.names[id_position]
     name = name or find_id_column(table, [])

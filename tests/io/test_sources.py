@@ -86,6 +86,11 @@ def test_labels_that_do_not_join(load, labels, message):
         load({**table("abc"), "b.csv": labels}, labels="b.csv")
 
 
+def test_labels_join_on_the_column_of_the_same_name_and_not_on_row_numbers(load):
+    data = load({"a.csv": "customer,x\n1,5\n2,7\n3,6\n", "b.csv": "Customer,label\n1,a\n2,b\n"}, labels="b.csv")
+    assert data.y.tolist() == ["a", "b", None]
+
+
 def test_arrays(load):
     X, y = np.arange(6.0).reshape(3, 2), np.array([4, -1, 9])
     np.save("X.npy", X)
@@ -163,6 +168,11 @@ def test_a_labeled_node_with_no_edge_stays(load):
 def test_negative_weights(load):
     with pytest.raises(InputError, match="edge 2 has the weight '-1'"):
         load({"g.edges": "1 2 1\n2 3 -1\n"})
+
+
+def test_a_few_bytes_cannot_claim_millions_of_rows(load):
+    with pytest.raises(InputError, match="only 1 entries"):
+        load({"g.mtx": "%%MatrixMarket matrix coordinate real general\n60000000 60000000 1\n1 2 1\n"})
 
 
 def test_matrix_market_nodes_count_from_one(load):

@@ -106,8 +106,8 @@ def test_the_report_shows_the_choice_and_the_estimate(job, tmp_path):
 
 
 def test_compare_lists_every_method_beside_the_labels_alone(job, tmp_path, capsys):
-    (tmp_path / "job.yaml").write_text(json.dumps(job | {"features": {"reduce": 3}}))
-    assert main(["compare", str(tmp_path / "job.yaml"), "--set", "model.n_neighbors=8"]) == 0
+    settings = ["--set", "features.reduce=3", "--set", "model.n_neighbors=8"]
+    assert main(["compare", job["data"]["path"], "--label-column", "guess", "--out", job["output"], *settings]) == 0
     results = {entry["method"]: entry for entry in json.loads((tmp_path / "out" / "comparison.json").read_text())}
     assert "negative" in results.pop("naive_bayes")["skipped"]
     assert set(results) == {"auto", "harmonic", "spreading", "poisson", "gmm", "tsvm", "labels alone"}
