@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from sslgraph.core.blas import serial_blas
+from sslgraph.core.columns import narrowed
 from sslgraph.core.errors import InputError, warn
 from sslgraph.core.executor import threads
 from sslgraph.core.features import Matrix
@@ -36,6 +37,7 @@ from sslgraph.mixture.start import FamilyMaker, Setting, first_mixture
 Tolerance = Annotated[NonNegative, Field(description="EM stops when a step gains less log-likelihood a row than this.")]
 Plan = tuple[list[Setting], Callable[[Rows], FamilyMaker]]
 """The settings to try, the safest first, and how to make their families from any set of labels."""
+MAX_TABLE_VALUES = 1 << 27
 _Trials = list[dict[str, str | bool | int | float | None]]
 
 
@@ -130,6 +132,11 @@ class MixtureClassifier(SemiSupervisedClassifier):
 
     @serial_blas()
     def _fit(self, X: Matrix, codes: np.ndarray) -> Transduction:
+        if (n_values := X.shape[1] * len(self.classes_) * self.components_per_class) > MAX_TABLE_VALUES:
+            raise InputError(
+                f"Components times columns is {n_values:,}, but the limit is {MAX_TABLE_VALUES:,}. "
+                "Use fewer columns, or AutoClassifier, which skips the unused ones."
+            )
         # With separate streams, a fit with the chosen settings repeats the one that chose them.
         preparing, choosing, fitting = random_generator(self.random_state).integers(2**63, size=3)
         prior, rng = check_prior(self.class_prior, self.classes_), np.random.default_rng(preparing)
@@ -138,7 +145,10 @@ class MixtureClassifier(SemiSupervisedClassifier):
             rows, verdicts = self._screen(X, codes, self._reach)
             weights = weight_grid(rows) if self.unlabeled_weight == "auto" else [float(self.unlabeled_weight)]
             form, per_class = getattr(self, self._form_name), int(self.components_per_class)
-            settings, families_of = self._plan(rows, [Setting(form, w, per_class, prior) for w in weights], rng)
+            by_weight = [Setting(form, weight, per_class, prior) for weight in weights]
+            settings, families_of = self._plan(rows, by_weight, rng)
+            trial_rows = replace(rows, X=narrowed(X))
+            trial_families_of = families_of if trial_rows.X is X else self._plan(trial_rows, by_weight, rng)[1]
         batch_size = None if self.batch_size == "auto" else int(self.batch_size or len(codes))
 
         @stage("EM")
@@ -148,7 +158,8 @@ class MixtureClassifier(SemiSupervisedClassifier):
             schedule = Schedule(self.max_iter, self._tolerance(setting), batch_size)
             return run_em(start, rows, setting.unlabeled_weight, schedule, rng, advance)
 
-        setting, fit, trials = fit_best(rows, families_of, settings, fit_fully, np.random.default_rng(choosing))
+        rng = np.random.default_rng(choosing)
+        setting, fit, trials = fit_best(rows, trial_rows, trial_families_of, settings, fit_fully, rng)
         if not fit.converged:
             gain = f"The last step gained {fit.last_gain:.3g} a row, and the tolerance is {self._tolerance(setting):g}."
             warn(f"EM reached max_iter={self.max_iter}. {gain}", ConvergenceWarning)

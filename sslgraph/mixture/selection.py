@@ -34,20 +34,25 @@ _TO_OVERRULE = 1.5
 
 def fit_best(
     rows: Rows,
+    trial_rows: Rows,
     families_of: Callable[[Rows], FamilyMaker],
     settings: list[Setting],
     fit: Callable[[Setting], Fit],
     rng: np.random.Generator,
 ) -> tuple[Setting, Fit, list[Trial]]:
-    """The best of `settings`, of which the first is the safe one, its `fit`, and the evidence."""
+    """The best of `settings`, of which the first is the safe one, its `fit` to `rows`, and the evidence.
+
+    `families_of` is for `trial_rows`, which may have fewer columns.
+    """
     with stage("choose settings"):
-        trials, finalists = _race(rows, families_of, settings, rng) if len(settings) > 1 else ([], [])
-        needs_class_sizes = bool(trials) and _by_quota(rows) and _is_lopsided(rows, families_of(rows), settings[0], rng)
+        trials, finalists = _race(trial_rows, families_of, settings, rng) if len(settings) > 1 else ([], [])
+        by_quota = bool(trials) and _by_quota(rows)
+        needs_class_sizes = by_quota and _is_lopsided(trial_rows, families_of(trial_rows), settings[0], rng)
     while finalists:
         best = winner(finalists, trials[0], needs_class_sizes)
         result = fit(best.setting)
         # Trials are short, and EM can leave the labels behind long after.
-        wrong = _scores(result.mixture, rows, best.rows, _by_quota(rows)).argmax(axis=1) != rows.codes[best.rows]
+        wrong = _scores(result.mixture, rows, best.rows, by_quota).argmax(axis=1) != rows.codes[best.rows]
         if best is trials[0] or lead(best.wrong, wrong) < _TO_OVERRULE:
             return best.setting, result, trials
         best.overruled = True

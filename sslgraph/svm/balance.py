@@ -31,10 +31,10 @@ def rescaled(bounds: np.ndarray, size: int, n_unlabeled: int) -> np.ndarray:
 
 
 def middle(bounds: np.ndarray, n_unlabeled: int) -> np.ndarray:
-    """Bounds that leave no choice, each as far along its range as the others."""
+    """Bounds that leave only the rounding open, each as far along its range as the others."""
     lower, upper = bounds
-    spare = n_unlabeled - lower.sum()
-    return np.tile(lower + apportion(upper - lower, spare) if spare else lower, (2, 1))
+    widths = upper - lower
+    return lower + rescaled(np.array([widths, widths]), n_unlabeled - lower.sum(), max(widths.sum(), 1))
 
 
 def plausible_counts(labeled: np.ndarray, given: np.ndarray, unlabeled: np.ndarray, n_unlabeled: int) -> np.ndarray:

@@ -7,7 +7,7 @@ from sslgraph.learning.folds import copy_groups, labeled_folds
 
 def test_folds_share_out_the_labeled_rows_class_by_class():
     codes = np.random.default_rng(0).permutation(np.repeat([-1, 0, 1, 2], [100, 50, 10, 3]))
-    folds = labeled_folds(None, codes, 5, np.random.default_rng(0))
+    folds = labeled_folds(np.arange(163.0)[:, None], codes, 5, np.random.default_rng(0))
     assert sorted(np.concatenate(folds)) == list(np.flatnonzero(codes >= 0))
     counts = np.array([np.bincount(codes[fold], minlength=3) for fold in folds])
     assert np.ptp(counts, axis=0).tolist() == [0, 0, 1]
