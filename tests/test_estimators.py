@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 import scipy.sparse as sp
 from sklearn.base import clone
-from sklearn.datasets import make_blobs
+from sklearn.datasets import load_digits, make_blobs
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
@@ -69,6 +69,16 @@ def test_scale_offset_order_and_names_change_nothing(model):
     np.testing.assert_array_equal(model.fit_predict(X[order], names[y[order]]), names[expected[order]])
 
 
+def test_order_and_names_change_nothing_where_classes_overlap(model):
+    X, truth = load_digits(return_X_y=True)
+    rng = np.random.default_rng(0)
+    X, y = X[:500] + rng.random((500, 64)), np.where(np.arange(500) < 60, truth[:500], -1)
+    order, names = rng.permutation(500), np.append(rng.permutation(10), -1)
+    expected = model.fit(X, y).label_distributions_
+    found = model.fit(X[order], names[y[order]]).label_distributions_
+    np.testing.assert_allclose(found[:, names[:-1]], expected[order], atol=0.02)
+
+
 def test_threads_change_nothing(model):
     X, y, _ = problem(20_000)
     one, two = (model.set_params(n_jobs=n_jobs).fit(X, y).label_distributions_ for n_jobs in (1, 2))
@@ -115,7 +125,7 @@ def test_copies_get_equal_labels_and_given_ones_stay(model):
     middle = np.tile(X[:24].mean(axis=0).round(), (60, 1))
     labels = model.fit_predict(np.vstack([X, middle]), np.r_[y, 0, 1, 1, [-1] * 57])
     assert len(set(labels[-57:])) == 1
-    assert labels[-1] == 1 or not hasattr(model, "affinity")
+    assert labels[-1] == 1
     assert labels[300:303].tolist() == [0, 1, 1]
 
 

@@ -1,7 +1,19 @@
 """Sparse rows without the columns that nobody uses. Hashed features have millions of those."""
 
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
+
+_MANY_COLUMNS = 1 << 17
+
+
+def narrowed(X: Any) -> Any:
+    """For trial fits: `X` without its unused columns if they are most of very many, and otherwise `X` itself."""
+    if not sp.issparse(X) or X.shape[1] < _MANY_COLUMNS:
+        return X
+    used = used_columns(X)
+    return keep_columns(X, used) if 0 < 2 * len(used) < X.shape[1] else X
 
 
 def used_columns(X: sp.csr_array) -> np.ndarray:

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from sslgraph.core.columns import narrowed
 from sslgraph.core.errors import InputError, silenced
 from sslgraph.core.executor import map_blocks, threads
 from sslgraph.core.features import Matrix, check_features
@@ -201,7 +202,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     def _cross_validate(self, folds: list[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
         """The logits of each fold, from a fit in which its labels were hidden."""
         rows = self._rows_for_folds(rng)
-        X, codes = self._findings.features()[rows], self._given[rows]
+        X, codes = narrowed(self._findings.features()[rows]), self._given[rows]
         thinning = float((1 + np.sum(~self.labeled_)) / (1 + np.sum(codes == UNLABELED)))
         places = [np.searchsorted(rows, fold) for fold in folds]
         return [self._twin(thinning)._fit(X, hide(codes, hidden)).logits[hidden] for hidden in places]

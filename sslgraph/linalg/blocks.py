@@ -1,5 +1,6 @@
 """Blocks of column vectors, laid out so that one row of a block is one SIMD vector."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,9 +21,9 @@ def new_block(n_rows: int, n_columns: int, dtype: Any = np.float32) -> np.ndarra
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
     """Zeros that start on a cache line. numpy promises 16 bytes only, which would split every vector load."""
-    n_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(n_bytes + _CACHE_LINE, np.uint8)
-    skip = -memory.ctypes.data % _CACHE_LINE
+    skip = -memory.__array_interface__["data"][0] % _CACHE_LINE
     return memory[skip : skip + n_bytes].view(dtype).reshape(shape)
 
 

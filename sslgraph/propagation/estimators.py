@@ -114,7 +114,8 @@ class GraphClassifier(SemiSupervisedClassifier):
         return Transduction(outcome.logits, outcome.reached)
 
     def _folds(self, rng: np.random.Generator) -> list[np.ndarray]:
-        folds = usual_folds(self._graph.node_of_row[:, None].astype(np.float64), self._given, rng)
+        X, nodes = self._own_features(), self._graph.node_of_row
+        folds = usual_folds(self._graph.adjacency.degrees()[nodes, None] if X is None else X, self._given, rng, nodes)
         return folds[:1] if keeps_few(*self._logits.shape) else folds
 
     def _cross_validate(self, folds: list[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
