@@ -22,6 +22,7 @@ from sslgraph.jobs.inputs import Inputs, prepare
 from sslgraph.jobs.journal import keeping_journal, peak_megabytes
 from sslgraph.jobs.memory import check_files
 from sslgraph.jobs.report import render
+from sslgraph.jobs.results import write_text
 from sslgraph.jobs.schema import model_section
 from sslgraph.jobs.scoring import baseline, class_codes, hidden_truth, is_bare_graph
 from sslgraph.learning.assessment import accuracies, wilson_interval
@@ -57,9 +58,9 @@ def compare(config: Config, overrides: Mapping[str, Any] | None = None) -> list[
     for message in results[0]["warnings"]:
         warn(message)
     with replacing() as draft:
-        draft(paths[0]).write_text(json.dumps(results, indent=1), encoding="utf-8")
+        write_text(json.dumps(results, indent=1), draft(paths[0]))
         page = render("comparison.html", basis=_basis(results), table=_table(results), skipped=_skipped(results))
-        draft(paths[1]).write_text(page, encoding="utf-8")
+        write_text(page, draft(paths[1]))
     return results
 
 

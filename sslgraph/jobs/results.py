@@ -54,16 +54,19 @@ def write_results(
         if output.report:
             with stage("report"):
                 page = render_report(summary, inputs.estimator, inputs.X, codes, confidence)
-                draft(paths["report"]).write_text(page, encoding="utf-8")
+                write_text(page, draft(paths["report"]))
         if output.model:
             with stage("write"):
                 saving.result()
         summary |= journal.entries()
-        # A path may hold bytes that are no text. Escaped, they are valid JSON.
-        text = json.dumps(summary, indent=1, ensure_ascii=False)
-        draft(paths["summary"]).write_text(text, encoding="utf-8", errors="backslashreplace")
+        write_text(json.dumps(summary, indent=1, ensure_ascii=False), draft(paths["summary"]))
     remove_leftovers(output.folder)
     return summary
+
+
+def write_text(text: str, path: Path) -> None:
+    """A file's name in the text may hold bytes that are no letters. Escaped, they are valid JSON too."""
+    path.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def _write_model(inputs: Inputs, path: Path) -> None:
