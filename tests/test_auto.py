@@ -98,3 +98,16 @@ def test_unused_columns_change_nothing_and_take_no_memory(tmp_path):
     sslgraph.save(model, tmp_path / "model.sslg")
     assert len(pickle.dumps(model)) < 2**20
     np.testing.assert_array_equal(sslgraph.load(tmp_path / "model.sslg").predict(hashed[:9]), model.predict(hashed[:9]))
+
+
+def test_members_are_blended_where_only_the_best_scores_are_kept(monkeypatch):
+    X, truth = make_blobs(2800, 6, centers=70, cluster_std=2.5, random_state=0)
+    y = np.where(np.arange(2800) < 700, truth, -1)
+    monkeypatch.setattr("sslgraph.learning.logits._DENSE_VALUES", 1000)
+    monkeypatch.setattr("sslgraph.auto.estimator._BLOCK_VALUES", 70_000)
+    model = sslgraph.AutoClassifier().fit(X, y)
+    assert not isinstance(model._logits, np.ndarray)
+    assert (
+        np.mean(model.transduction_ == truth) > np.mean(sslgraph.LabelPropagation().fit_predict(X, y) == truth) + 0.02
+    )
+    assert np.mean(model.predict(X[700:]) == model.transduction_[700:]) > 0.99

@@ -8,8 +8,8 @@ import numpy as np
 
 from bench import datasets
 from bench.harness import Row, isolated, selected
-from sslgraph.io.projection import Projection
 from sslgraph.io.methods import METHODS
+from sslgraph.io.projection import Projection
 
 N_SPLITS = 2
 

@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sslgraph.auto.blend import Blend, explain, scorecard
-from sslgraph.auto.members import FOR_BARE_GRAPHS, MAIN, MEMBERS, suitable, view_of
+from sslgraph.auto.members import FOR_BARE_GRAPHS, MAIN, MANY_CLASSES, MEMBERS, suitable, view_of
 from sslgraph.auto.views import Views
 from sslgraph.core.blas import serial_blas
 from sslgraph.core.errors import silenced
@@ -30,7 +30,7 @@ from sslgraph.neighbors.engines import Neighbors
 from sslgraph.propagation.estimators import Affinity, GraphClassifier, LabelPropagation
 from sslgraph.propagation.transduce import warn_of_unreached
 
-_BLOCK_ROWS = 1 << 18
+_BLOCK_VALUES = 1 << 22
 _Table = list[dict[str, str | bool | float | None]]
 
 
@@ -110,15 +110,14 @@ class AutoClassifier(SemiSupervisedClassifier):
         with stage("blend"):
             self._weigh(codes)
             result = self._blend_training_rows(X, codes)
-        self._models = {
-            name: model for name, model in models.items() if name in self._blend.weights or MEMBERS[name].is_graph
-        }
+        kept = [name for name in models if name in self._blend.weights or MEMBERS[name].is_graph]
+        self._models = {name: models[name] for name in kept}
         warn_of_unreached(self._main.reached_)
         warn_if_unconverged(self._main.n_iter_, self._main.residual_, self.tol)
         return result
 
     def _names(self, X: Matrix | None, rows: np.ndarray) -> list[str]:
-        if X is not None and keeps_few(X.shape[0], len(self.classes_)):
+        if len(self.classes_) > MANY_CLASSES and keeps_few(len(self._own_graph().node_of_row), len(self.classes_)):
             return [MAIN]
         if X is None or self.affinity == "precomputed":
             return FOR_BARE_GRAPHS
@@ -127,11 +126,8 @@ class AutoClassifier(SemiSupervisedClassifier):
     def _new_member(self, name: str) -> Classifier:
         member, prior = MEMBERS[name], check_prior(self.class_prior, self.classes_)
         by_angle = self._views.is_thin if self.metric == "auto" else self.metric == "cosine"
-        shared = self.get_params() | {
-            "unlabeled": -1,
-            "calibrate": True,
-            "class_prior": prior if prior is None else prior.tolist(),
-        }
+        shares = None if prior is None else prior.tolist()
+        shared = self.get_params() | {"unlabeled": -1, "calibrate": True, "class_prior": shares}
         shared["metric"] = "cosine" if by_angle and (member.view == "plain" or self._views.is_thin) else "euclidean"
         accepted = {field.name for field in fields(member.kind)} - (set() if member.is_graph else {"tol", "max_iter"})
         return member.kind(**{key: value for key, value in shared.items() if key in accepted} | member.parameters)
@@ -164,20 +160,21 @@ class AutoClassifier(SemiSupervisedClassifier):
     def _combine(self, X: Any, main: Transduction, known: dict[str, Logits], settled: np.ndarray) -> Transduction:
         """The blend for the rows of `X`, with the members' logits that are `known`. `settled` rows keep the main's."""
         if not isinstance(main.logits, np.ndarray) and list(self._blend.weights) == [MAIN]:
-            return main  # too many classes to blend, or to hold densely
-        logits = np.array(main.logits[:])
-        for start in range(0, len(logits), _BLOCK_ROWS):
-            rows = slice(start, start + _BLOCK_ROWS)
+            return main  # calibrating so many logits would take long, and change no label
+        logits, step = main.logits.take(np.arange(len(settled)), axis=0), _BLOCK_VALUES // max(len(self.classes_), 16)
+        for start in range(0, len(logits), step):
+            rows = slice(start, start + step)
             opinions = {
                 name: known[name][rows] if name in known else self._ask(name, X[rows]).logits[:]
                 for name in self._blend.weights
             }
-            fill(logits[rows], np.flatnonzero(~settled[rows]), partial(self._mix, opinions))
+            fill(logits, start + np.flatnonzero(~settled[rows]), partial(self._mix, opinions, start))
         return Transduction(logits, main.reached)
 
-    def _mix(self, opinions: dict[str, np.ndarray], rows: np.ndarray) -> np.ndarray:
+    def _mix(self, opinions: dict[str, np.ndarray], first: int, rows: np.ndarray) -> np.ndarray:
+        """`opinions` begin at the row `first`."""
         return self._blend.logits(
-            {name: self._models[name]._calibration().apply(logits[rows]) for name, logits in opinions.items()}
+            {name: self._models[name]._calibration().apply(logits[rows - first]) for name, logits in opinions.items()}
         )
 
     def _blend_training_rows(self, X: Matrix | None, codes: np.ndarray) -> Transduction:

@@ -17,7 +17,7 @@ MAIN = "harmonic"
 _SECOND_GRAPH_ROWS = 200_000
 _SVM_WORK = 1e7  # stored values times columns of weights
 _LDA_COLUMNS = 1024
-_GAUSSIAN_CLASSES = 200
+MANY_CLASSES = 200
 _QUICK_EM = {"tol": 1e-2, "max_iter": 30}
 
 
@@ -67,9 +67,9 @@ def suitable(sample: Matrix, n_rows: int, n_classes: int, views: Views) -> list[
         MAIN: True,
         "harmonic on principal axes": views.axes is not None and n_rows <= _SECOND_GRAPH_ROWS,
         "naive Bayes": views.is_thin,
-        "Gaussian mixture": n_classes <= _GAUSSIAN_CLASSES,
+        "Gaussian mixture": n_classes <= MANY_CLASSES,
         "transductive SVM": n_values * (1 if n_classes == 2 else n_classes) <= _SVM_WORK,
-        "Gaussian classes": n_classes <= _GAUSSIAN_CLASSES,
+        "Gaussian classes": n_classes <= MANY_CLASSES,
         "linear discriminant": not views.is_thin and sample.shape[1] <= _LDA_COLUMNS,
         "logistic regression": True,
         "loose logistic regression": not views.is_thin,

@@ -21,11 +21,13 @@ from sslgraph.io.readers import find_format
 from sslgraph.io.source import reading
 from sslgraph.jobs.compute import size_in_bytes
 from sslgraph.jobs.schema import Job
+from sslgraph.svm.search import MOST_OUTPUTS
 
 _LIBRARIES = 400e6
 _LABEL_BYTES = 70
 """For each row: its label as read, as an object and as a code, and its line of the results."""
-_MIXTURES = ("gmm", "naive_bayes")
+_OUTPUT_BYTES = 30
+_WITHOUT_GRAPH = ("gmm", "naive_bayes", "tsvm")
 _GRAPH_METHODS = ("harmonic", "spreading", "poisson")
 _MOST_DENSE_CLASSES = 64
 
@@ -42,18 +44,15 @@ class Demand:
 
     @property
     def bytes(self) -> float:
-        return _LIBRARIES + self.feature_bytes + self.n_rows * self.row_bytes
+        outputs = min(self.n_rows * self.n_classes, MOST_OUTPUTS) if self.method == "tsvm" else 0
+        return _LIBRARIES + self.feature_bytes + self.n_rows * self.row_bytes + _OUTPUT_BYTES * outputs
 
     @property
     def row_bytes(self) -> int:
-        classes, columns = self.n_classes, 1 if self.n_classes == 2 else self.n_classes
-        if self.method in _MIXTURES:
-            fitting = 50 + 4 * classes
-        elif self.method == "tsvm":
-            fitting = 50 + 16 * columns + 32 * min(columns, 24)
-        else:
-            fitting = 390 + 22 * min(self.n_neighbors, self.n_rows) + 12 * min(classes, _MOST_DENSE_CLASSES)
-        return _LABEL_BYTES + fitting + 16 * classes * self.probabilities
+        fitting = 50 + 4 * min(self.n_classes, _MOST_DENSE_CLASSES)
+        if self.method not in _WITHOUT_GRAPH:
+            fitting = 390 + 22 * min(self.n_neighbors, self.n_rows) + 12 * min(self.n_classes, _MOST_DENSE_CLASSES)
+        return _LABEL_BYTES + fitting + 16 * self.n_classes * self.probabilities
 
 
 def check_files(job: Job) -> None:

@@ -26,7 +26,7 @@ _GROWTH = 2.5
 _STAGE_TOLERANCE = 3e-3  # a stage before the last is only a warm start
 _STAGE_ROUNDS = 8
 _EARLY_ROWS = 1 << 15
-_MOST_OUTPUTS = 1 << 24  # rows times columns, in the last stage
+MOST_OUTPUTS = 1 << 24  # rows times columns, in the last stage
 _LEAST_ROWS_A_LABEL = 16
 
 
@@ -120,7 +120,7 @@ def _samples(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The unlabeled rows of the early stages, and those that the last stage adds."""
     least = _LEAST_ROWS_A_LABEL * n_labeled
-    n_last = len(pool) if settings.every_row else max(_MOST_OUTPUTS // len(_columns(settings.n_classes)), least)
+    n_last = len(pool) if settings.every_row else max(MOST_OUTPUTS // len(_columns(settings.n_classes)), least)
     n_early = min(max(_EARLY_ROWS, least), n_last)
     drawn = rng.choice(pool, min(n_last, len(pool)), replace=False)
     return np.sort(drawn[:n_early]), np.sort(drawn[n_early:])
