@@ -15,7 +15,7 @@ def main() -> None:
     names = [module.name for module in pkgutil.iter_modules(suites.__path__)]
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(names)}; all by default")
-    parser.add_argument("--only", default="", help="run the cases whose name holds this text")
+    parser.add_argument("--only", default="", help="run the cases whose name holds this regular expression")
     parser.add_argument("--data", type=Path, help="a folder of data sets as NAME.npz, used before any download")
     parser.add_argument("--out", type=Path, default=Path("results/bench"), help="where the JSON goes")
     args = parser.parse_args()

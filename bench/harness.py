@@ -34,7 +34,7 @@ def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[Any, float]:
 
 def selected(cases: Iterable[str]) -> list[str]:
     """The cases that `--only` leaves."""
-    return [case for case in cases if os.environ.get("SSLGRAPH_BENCH_ONLY", "") in case]
+    return [case for case in cases if re.search(os.environ.get("SSLGRAPH_BENCH_ONLY", ""), case)]
 
 
 def peak_megabytes() -> float:

@@ -1,4 +1,7 @@
-"""The 10 nearest neighbors of every row at a recall of at least 0.95, checked on 1,000 random rows."""
+"""The 10 nearest neighbors of every row at a recall of at least 0.95, checked on 1,000 random rows.
+
+`--only "secstr$"` leaves out the peer, whose case is `secstr peer`.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -18,7 +21,7 @@ CASES = {  # the metric, and the widths at which pynndescent is tried until one 
     "covertype": ("euclidean", (11, 14, 20)),
     "unit384": ("cosine", (12, 14, 20, 30)),
     "minilm": ("cosine", (20, 25, 30, 40)),
-    "20ng": ("cosine", (20, 30, 50)),
+    "20ng": ("cosine", (30,)),
     "glosses": ("cosine", (20,)),
     "secstr": ("euclidean", (20,)),
 }
@@ -28,6 +31,8 @@ def rows() -> Iterator[Row]:
     for case in selected(CASES):
         ours = isolated(measure, case, None)
         yield {"data": case, "engine": "sslgraph", **ours}
+        if not selected([f"{case} peer"]):
+            continue
         for width in CASES[case][1]:
             peer = isolated(measure, case, width)
             if peer["recall"] >= RECALL:

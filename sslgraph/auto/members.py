@@ -51,7 +51,7 @@ MEMBERS = {
         SemiSupervisedGMM, "used", 0.5, {"covariance_type": "tied", "unlabeled_weight": 0}, True
     ),
     "logistic regression": Member(LabelsOnly, "used", 0.5, {"C": 10}, True),
-    "loose logistic regression": Member(LabelsOnly, "used", 0.5, {"C": 200}, True),
+    "loose logistic regression": Member(LabelsOnly, "used", 0.5, {"C": 1000}, True),
 }
 
 

@@ -222,7 +222,8 @@ def test_folds_that_share_a_preconditioner_match_fits_of_their_own(estimator):
     held_out = estimator(tol=1e-9).fit(X, y)._held_out()
     for rows, logits in list(zip(np.split(held_out.rows, 5), np.split(held_out.logits, 5), strict=True))[-2:]:
         hidden = np.where(np.isin(np.arange(len(y)), rows), -1, y)
-        np.testing.assert_allclose(logits, estimator(tol=1e-9).fit(X, hidden)._logits[rows], rtol=0.01, atol=1e-4)
+        alone = estimator(tol=2e-8).fit(X, hidden)  # the folds' own tolerance
+        np.testing.assert_allclose(logits, alone._logits[rows], rtol=1e-3, atol=1e-4)
 
 
 @each_estimator

@@ -184,6 +184,6 @@ def test_samples_stand_for_all_unlabeled_rows(monkeypatch, loss, prior):
     model, y = TransductiveSVM(loss=loss, class_prior=prior), keep(truth, [9, 6, 3])
     from_all = model.fit_predict(X, y)
     monkeypatch.setattr("sslgraph.svm.search._EARLY_ROWS", 500)
-    monkeypatch.setattr("sslgraph.svm.search._MOST_OUTPUTS", 3 * 1500)
+    monkeypatch.setattr("sslgraph.svm.search.MOST_OUTPUTS", 3 * 1500)
     assert 0.98 < np.mean(model.fit_predict(X, y) == from_all) < 1
     assert prior is None or np.bincount(model.transduction_).tolist() == [3000, 2000, 1000]

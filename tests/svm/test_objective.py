@@ -101,7 +101,7 @@ def test_more_classes_than_one_vector_or_one_block_holds(n_classes):
 
 def test_sampled_stages_and_hessians_end_at_the_minimum_over_all_rows(monkeypatch):
     monkeypatch.setattr("sslgraph.svm.search._EARLY_ROWS", 500)
-    monkeypatch.setattr("sslgraph.svm.search._MOST_OUTPUTS", 1000)
+    monkeypatch.setattr("sslgraph.svm.search.MOST_OUTPUTS", 1000)
     X, y = make_classification(8000, 10, random_state=0)
     y[30:] = -1
     model = TransductiveSVM(C_labeled=1, C_unlabeled=1e-3, tol=1e-7).fit(X, y)
