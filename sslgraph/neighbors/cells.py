@@ -25,7 +25,7 @@ from sslgraph.neighbors.scan import nearest, nearest_in_cells, nearest_in_group,
 _CELL_ROWS = 192
 _REACHES = 256, 512, 1024
 _TASK_PROBES = 1 << 23
-_TASK_ROWS = 1 << 18
+_TASK_ROWS, _LONG_TASK_ROWS = 1 << 16, 1 << 18  # short rows are copied for a task, and long ones are slow to pack
 _PROBE_PAIRS = 100  # what a visit to a cell costs besides its comparisons
 
 
@@ -93,7 +93,8 @@ class CellIndex(Index):
             found[start:stop] = nearest_in_cells(*block, self.points, self.cells.cells, probes, k)
             advance(stop / len(rows))
 
-        map_blocks(search, len(rows), task_rows(len(rows), min(_TASK_ROWS, _TASK_PROBES // self.n_probes)))
+        most = min(_TASK_ROWS if queries.has_short_rows else _LONG_TASK_ROWS, _TASK_PROBES // self.n_probes)
+        map_blocks(search, len(rows), task_rows(len(rows), most))
         return found
 
 

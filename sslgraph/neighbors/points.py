@@ -57,6 +57,10 @@ class Points:
         return isinstance(self.X, Partitioned)
 
     @property
+    def has_short_rows(self) -> bool:
+        return not self.is_sparse and self.X.shape[1] * self.X.dtype.itemsize <= _SHORT_ROW_BYTES
+
+    @property
     def parts(self) -> Partitioned:
         return cast(Partitioned, self.X)
 
@@ -85,7 +89,7 @@ class Points:
 
     def compact(self, rows: np.ndarray) -> tuple["Points", np.ndarray]:
         """These rows, for reading many times over. Short ones are copied, since each would have a page to itself."""
-        if self.is_sparse or self.X.shape[1] * self.X.dtype.itemsize > _SHORT_ROW_BYTES:
+        if not self.has_short_rows:
             return self, rows
         return Points(self.X.take(rows, axis=0), self.metric, self.scale_at(rows)), np.arange(len(rows), dtype=np.int32)
 
