@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.datasets import make_blobs, make_classification
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.utils.estimator_checks import check_classifiers_classes, check_estimator
 
 from sslgraph.core.errors import DataWarning, InputError
@@ -290,3 +291,13 @@ def test_a_fit_that_drifts_after_its_trial_is_overruled():
         overruled += any(trial["overruled"] for trial in model.trials_)
         assert model.score(X, truth) > 0.9
     assert overruled
+
+
+def test_a_trial_on_batches_is_not_ended_by_its_first_step():
+    rng, truth = np.random.default_rng(0), np.arange(30_000) % 2
+    words = (50_000 ** rng.random((30_000, 30))).astype(np.int32)
+    words[:, ::2] = (words[:, ::2] + 10_000 * (1 + truth[:, None])) % 50_000
+    counts = sp.csr_array((np.ones(words.size), (np.arange(words.size) // 30, words.ravel())))
+    X = TfidfTransformer().fit_transform(counts)
+    model = SemiSupervisedNB().fit(X, np.where(np.arange(30_000) < 10, truth, -1))
+    assert np.mean(model.transduction_ == truth) > 0.99
