@@ -8,11 +8,11 @@ import scipy.sparse as sp
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from sslgraph.core.columns import keep_columns, used_columns
+from sslgraph.core.columns import keep_columns, used_columns_if_few
 from sslgraph.core.executor import map_rows
 from sslgraph.core.features import Matrix, check_features
 from sslgraph.core.partitioned import Partitioned
-from sslgraph.core.rows import densify
+from sslgraph.core.rows import densify, values_per_row
 from sslgraph.core.state import State
 from sslgraph.learning.folds import sample_of
 
@@ -57,8 +57,7 @@ class Views:
             center = np.median(sample, axis=0)
             return cls(False, _strong_axes(sample - center), center)
         X = sp.csr_array(X)
-        used = used_columns(X)
-        views = cls(True, used=used if 0 < 2 * len(used) < X.shape[1] else None)
+        views = cls(True, used=used_columns_if_few(X))
         sample = normalize(X[sample_of(everyone, _THIN_SAMPLE_ROWS, rng)])
         columns, counts = np.unique(sample.indices[sample.data != 0], return_counts=True)
         columns = np.sort(columns[np.argsort(-counts, kind="stable")[:_THIN_AXIS_COLUMNS]]).astype(np.int32)
@@ -69,7 +68,7 @@ class Views:
 
     def __call__(self, name: str, X: Matrix) -> Matrix:
         if name == "axes":
-            block_rows = 1 + _BLOCK_VALUES * X.shape[0] // max(X.size, X.shape[0])
+            block_rows = 1 + int(_BLOCK_VALUES / values_per_row(X))
             return check_features(np.concatenate(map_rows(self._project, X, block_rows)))
         X = sp.csr_array(X) if self.is_thin else X
         if name != "plain" and self.used is not None:

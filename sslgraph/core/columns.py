@@ -12,8 +12,14 @@ def narrowed(X: Any) -> Any:
     """For trial fits: `X` without its unused columns if they are most of very many, and otherwise `X` itself."""
     if not sp.issparse(X) or X.shape[1] < _MANY_COLUMNS:
         return X
+    used = used_columns_if_few(X)
+    return X if used is None else keep_columns(X, used)
+
+
+def used_columns_if_few(X: sp.csr_array) -> np.ndarray | None:
+    """None unless most columns are unused, and some are used."""
     used = used_columns(X)
-    return keep_columns(X, used) if 0 < 2 * len(used) < X.shape[1] else X
+    return used if 0 < 2 * len(used) < X.shape[1] else None
 
 
 def used_columns(X: sp.csr_array) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from sslgraph.core.executor import map_blocks
+from sslgraph.core.rows import values_per_row
 from sslgraph.core.state import State
 from sslgraph.linalg.groups import Groups
 from sslgraph.neighbors.metrics import listed_distances
@@ -110,4 +111,4 @@ def exact_plan(points: Points, rows: np.ndarray) -> Plan:
 
 
 def pair_cost(points: Points) -> float:
-    return 0.1 + points.X.size / points.X.shape[0] * (0.03 if points.is_sparse else 0.009)
+    return 0.1 + values_per_row(points.X) * (0.03 if points.is_sparse else 0.009)

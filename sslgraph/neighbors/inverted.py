@@ -11,6 +11,7 @@ from pydantic import Field
 
 from sslgraph.core.executor import map_blocks
 from sslgraph.core.progress import advance
+from sslgraph.core.rows import values_per_row
 from sslgraph.core.state import State
 from sslgraph.neighbors import postings
 from sslgraph.neighbors.index import Index, Plan, exact_plan
@@ -42,7 +43,7 @@ class InvertedIndex(Index):
 
     def cost(self, rows: np.ndarray, k: int) -> float:
         """As in a `Plan`, judged by a search for these rows."""
-        n_read, row_entries = self._search(self.points, rows, k)[1], self.points.X.size / self.points.X.shape[0]
+        n_read, row_entries = self._search(self.points, rows, k)[1], values_per_row(self.points.X)
         return _READ_COST * n_read / len(rows) + self._n_leaders(k) * (_LEADER_COST + _LEADER_ENTRY_COST * row_entries)
 
     def _n_leaders(self, k: int) -> int:
